@@ -1,0 +1,55 @@
+//! The command line: a thin shell that resolves flags, calls a subcommand and sets the exit status.
+
+mod flags;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::error::is_usage_error;
+use crate::output::console;
+
+#[derive(Parser)]
+#[command(name = "msprof-analyze", version, about, max_term_width = 100)]
+#[command(after_help = "Every flag may be written with _ or -.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+/// How a command ended. The numbers are the exit statuses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Success = 0,
+    NoResult = 1,
+    Usage = 2,
+    Gate = 3,
+}
+
+/// Runs `msprof-analyze` with the given arguments, the first being the program's name.
+///
+/// The status is 0 with a result, 1 without one, 2 for wrong usage and 3 when a gate trips.
+pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
+    let arguments = flags::normalize(arguments.into_iter().map(Into::into));
+    let exit = match Cli::try_parse_from(arguments) {
+        Ok(cli) => dispatch(cli.command).unwrap_or_else(|error| {
+            console::error(format_args!("{error:#}"));
+            if is_usage_error(&error) { Exit::Usage } else { Exit::NoResult }
+        }),
+        Err(message) => {
+            // Help that cannot be printed, as into a closed pipe, needs no further word.
+            let _ = message.print();
+            if message.use_stderr() { Exit::Usage } else { Exit::Success }
+        }
+    };
+    ExitCode::from(exit as u8)
+}
+
+fn dispatch(command: Command) -> Result<Exit> {
+    match command {}
+}

@@ -1,0 +1,20 @@
+//! Explains where a step's time goes in an Ascend NPU profile, and ranks fixes by the time they
+//! save.
+//!
+//! The supported interface is the command line and its `--json` output; [`run`] is the same
+//! command line, in process. `docs/architecture.md` describes the modules behind it.
+
+#![deny(unsafe_code)]
+
+mod cli;
+mod error;
+mod intervals;
+mod output;
+mod stats;
+mod table;
+#[cfg(test)]
+mod testing;
+mod text;
+mod time;
+
+pub use cli::run;

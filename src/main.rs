@@ -1,0 +1,5 @@
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    msprof_analyze::run(std::env::args_os())
+}

@@ -1,0 +1,71 @@
+//! Output files appear whole or not at all.
+
+use std::fs;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Error, Result};
+use tempfile::TempPath;
+
+use crate::error::file_error;
+
+/// A finished file under a temporary name. Dropping it removes it, so a command that writes
+/// several files stages them all before it publishes any.
+pub struct Staged {
+    temporary: TempPath,
+    path: PathBuf,
+}
+
+impl Staged {
+    /// Runs `fill` on a temporary file beside `path`, creating folders as needed.
+    pub fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<Self> {
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+        let folder = folder.unwrap_or(Path::new("."));
+        fs::create_dir_all(folder).map_err(|cause| unwritable(folder, cause))?;
+        // Opening the file here gives it the usual permissions; `tempfile` would make it private.
+        let file = tempfile::Builder::new().make_in(folder, |name| fs::File::create_new(name));
+        let (file, temporary) = file.map_err(|cause| unwritable(path, cause))?.into_parts();
+        let mut writer = BufWriter::with_capacity(1 << 16, file);
+        fill(&mut writer).map_err(|error| match error.downcast::<std::io::Error>() {
+            Ok(cause) => unwritable(path, cause),
+            Err(other) => other,
+        })?;
+        writer.flush().map_err(|cause| unwritable(path, cause))?;
+        Ok(Self { temporary, path: path.to_owned() })
+    }
+
+    pub fn bytes(path: &Path, content: &[u8]) -> Result<Self> {
+        Self::write(path, |out| Ok(out.write_all(content)?))
+    }
+
+    /// Gives the file its real name, replacing any file of that name.
+    pub fn publish(self) -> Result<PathBuf> {
+        let Self { temporary, path } = self;
+        temporary.persist(&path).map_err(|failure| unwritable(&path, failure.error))?;
+        Ok(path)
+    }
+}
+
+fn unwritable(path: &Path, cause: std::io::Error) -> Error {
+    let remedy = "choose an output folder that you can write to and that has free space";
+    file_error(path, format_args!("cannot write: {cause}"), remedy)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_write_leaves_the_old_file_and_nothing_else() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("report.html");
+        Staged::bytes(&path, b"old").unwrap().publish().unwrap();
+        let failed = Staged::write(&path, |out| {
+            out.write_all(b"half")?;
+            anyhow::bail!("out of rows")
+        });
+        assert!(failed.is_err());
+        assert_eq!(fs::read(&path).unwrap(), b"old");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+}

@@ -1,0 +1,23 @@
+//! The `--json` form of a typed result.
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::text::Language;
+
+/// Indented JSON in which each [`Text`](crate::text::Text) is a string in `language`.
+pub fn render(result: &impl Serialize, language: Language) -> Result<String> {
+    let mut value = serde_json::to_value(result)?;
+    localize(&mut value, language.pick("en", "zh"));
+    Ok(serde_json::to_string_pretty(&value)? + "\n")
+}
+
+fn localize(value: &mut Value, key: &str) {
+    match value {
+        Value::Object(fields) if fields.keys().eq(["en", "zh"]) => *value = fields[key].take(),
+        Value::Object(fields) => fields.values_mut().for_each(|field| localize(field, key)),
+        Value::Array(items) => items.iter_mut().for_each(|item| localize(item, key)),
+        _ => {}
+    }
+}

@@ -1,0 +1,6 @@
+//! Ways out of the process, shared by every subcommand. A user's text stays text in each.
+
+pub mod console;
+pub mod file;
+pub mod json;
+pub mod terminal;

@@ -1,0 +1,138 @@
+//! Text laid out for a terminal of 100 columns, where a Chinese character takes two.
+
+use anstyle::{AnsiColor, Style};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::table::{Cell, Table};
+
+pub const WIDTH: usize = 100;
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const RED: Style = AnsiColor::Red.on_default().bold();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
+pub const GREEN: Style = AnsiColor::Green.on_default().bold();
+
+/// Styles text. The console drops the style where colour is unwanted.
+pub fn paint(style: Style, text: &str) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+/// Replaces control characters, so that a name from a file cannot steer the terminal.
+pub fn printable(text: &str) -> String {
+    let replace = |c: char| match c {
+        '\t' | '\n' | '\r' => ' ',
+        c if c.is_control() => char::REPLACEMENT_CHARACTER,
+        c => c,
+    };
+    text.chars().map(replace).collect()
+}
+
+/// Wraps a paragraph, with `first` before its first line and as many spaces before the others.
+pub fn wrap(first: &str, text: &str) -> String {
+    let indent = " ".repeat(textwrap::core::display_width(first));
+    let options = textwrap::Options::new(WIDTH)
+        .initial_indent(first)
+        .subsequent_indent(&indent)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(&printable(text), options) + "\n"
+}
+
+/// Cuts text to `width` columns, ending in `…` if anything was cut.
+pub fn truncate(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.to_owned();
+    }
+    let mut used = 0;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used < width
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
+}
+
+/// Aligned columns under a dim header, indented by `indent`. Columns of figures are set flush
+/// right, and the widest text columns are cut until the table fits.
+pub fn table(table: &Table, indent: usize) -> String {
+    let headers: Vec<String> = table.headers.iter().map(|header| printable(header)).collect();
+    let show = |row: &Vec<Cell>| row.iter().map(|cell| printable(&cell.to_string())).collect();
+    let rows: Vec<Vec<String>> = table.rows.iter().map(show).collect();
+    let cells = |index: usize| rows.iter().filter_map(move |row| row.get(index));
+    let mut columns: Vec<Column> = (headers.iter().enumerate())
+        .map(|(index, header)| Column {
+            width: cells(index).chain([header]).map(|cell| cell.width()).max().unwrap_or(0),
+            figures: cells(index).all(|cell| is_figure(cell)),
+        })
+        .collect();
+    shrink(&mut columns, WIDTH.saturating_sub(indent));
+
+    let line = |cells: &[String]| {
+        let padded: Vec<String> = cells.iter().zip(&columns).map(|(c, to)| to.fit(c)).collect();
+        format!("{:indent$}{}", "", padded.join(GUTTER).trim_end())
+    };
+    let titled = headers.iter().any(|header| !header.is_empty());
+    let header = titled.then(|| paint(DIM, &line(&headers)));
+    header.into_iter().chain(rows.iter().map(|row| line(row))).map(|line| line + "\n").collect()
+}
+
+const GUTTER: &str = "  ";
+
+struct Column {
+    width: usize,
+    figures: bool,
+}
+
+impl Column {
+    fn fit(&self, cell: &str) -> String {
+        let cell = truncate(cell, self.width);
+        let padding = " ".repeat(self.width.saturating_sub(cell.width()));
+        if self.figures { padding + &cell } else { cell + &padding }
+    }
+}
+
+/// A number with at most a short unit: `12`, `-0.5`, `86.5 ms`, `62%`.
+fn is_figure(cell: &str) -> bool {
+    let unit = cell.trim_start_matches(|c: char| c.is_ascii_digit() || "+-.".contains(c));
+    cell.is_empty() || (unit.len() < cell.len() && unit.chars().count() <= 5)
+}
+
+fn shrink(columns: &mut [Column], available: usize) {
+    const NARROWEST: usize = 8;
+    let gutters = GUTTER.len() * columns.len().saturating_sub(1);
+    columns.iter_mut().for_each(|column| column.width = column.width.min(available));
+    let needed = columns.iter().map(|column| column.width).sum::<usize>() + gutters;
+    for _ in available..needed {
+        let shrinkable = columns.iter_mut().filter(|c| !c.figures && c.width > NARROWEST);
+        let Some(widest) = shrinkable.max_by_key(|column| column.width) else { return };
+        widest.width -= 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::table::row;
+
+    fn plain(text: &str) -> String {
+        anstream::adapter::strip_str(text).to_string()
+    }
+
+    #[test]
+    fn figures_align_right_and_chinese_takes_two_columns() {
+        let mut kernels = Table::new(["name", "time"]);
+        kernels.push(row!["卷积", "2.21 ms"]);
+        kernels.push(row!["MatMul", "148.8 ms"]);
+        let expected = " name        time\n 卷积     2.21 ms\n MatMul  148.8 ms\n";
+        assert_eq!(plain(&table(&kernels, 1)), expected);
+    }
+
+    #[test]
+    fn long_names_are_cut_to_fit_and_cannot_hold_escapes() {
+        let mut kernels = Table::new(["name", "calls"]);
+        kernels.push(row![format!("\x1b[2J{}", "x".repeat(300)), 12_u32]);
+        let text = table(&kernels, 2);
+        let line = text.lines().last().unwrap();
+        assert_eq!(line.width(), WIDTH);
+        assert!(line.ends_with("…     12") && !line.contains('\x1b'), "{line}");
+    }
+}

@@ -1,0 +1,3 @@
+//! End-to-end tests: they run the binary as a user would. One module per subject.
+
+mod support;
