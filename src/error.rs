@@ -1,14 +1,30 @@
 //! The one way to fail: name the file, the cause and the remedy.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Error, anyhow};
+use anyhow::Error;
 
 /// An error about a file or folder. The process exits with status 1.
 pub fn file_error(path: &Path, cause: impl fmt::Display, remedy: impl fmt::Display) -> Error {
-    anyhow!("{}: {cause}\n  help: {remedy}", path.display())
+    let (cause, remedy) = (cause.to_string(), remedy.to_string());
+    Error::new(FileError { path: path.to_owned(), cause, remedy })
 }
+
+#[derive(Debug)]
+pub struct FileError {
+    pub path: PathBuf,
+    pub cause: String,
+    pub remedy: String,
+}
+
+impl fmt::Display for FileError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}\n  help: {}", self.path.display(), self.cause, self.remedy)
+    }
+}
+
+impl std::error::Error for FileError {}
 
 /// An error in the command line that the parser cannot see. The process exits with status 2.
 pub fn usage_error(cause: impl fmt::Display, remedy: impl fmt::Display) -> Error {

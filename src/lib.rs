@@ -6,10 +6,14 @@
 
 #![deny(unsafe_code)]
 
+mod analysis;
 mod cli;
+mod config;
 mod error;
 mod intervals;
+mod model;
 mod output;
+mod read;
 mod stats;
 mod table;
 #[cfg(test)]

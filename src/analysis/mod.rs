@@ -1,0 +1,103 @@
+//! What every check needs to know about a profile: its steps, and where their time goes.
+
+mod activity;
+mod cause;
+mod host_activity;
+mod idle;
+mod iterations;
+mod kernel_class;
+mod launch_queue;
+mod origin;
+mod overall;
+mod roofline;
+mod steps;
+mod tensors;
+mod totals;
+mod verdict;
+
+pub use activity::{Activity, Exposure};
+pub use cause::{Cause, Ledger};
+pub use host_activity::HostActivity;
+pub use idle::IdleSlice;
+pub use launch_queue::LaunchQueue;
+pub use origin::{Origins, Site};
+pub use overall::{Overall, overall};
+pub use roofline::{Work, Workload};
+pub use steps::{SetAside, Step, Steps};
+pub use tensors::{Tensor, data_type, tensors};
+pub use verdict::{Bound, Verdict};
+
+use crate::config::{Config, KernelClass};
+use crate::intervals::{Intervals, overlapping};
+use crate::model::{Collective, Kernel, Profile};
+use crate::time::Span;
+
+pub struct Analysis<'a> {
+    pub profile: &'a Profile,
+    pub steps: Steps,
+    pub activity: Activity,
+    pub host: HostActivity,
+    /// Every moment of the steps in which the device runs no kernel or collective, in time order.
+    pub idle: Vec<IdleSlice>,
+    pub queue: LaunchQueue,
+    pub origins: Origins<'a>,
+    /// By kernel.
+    pub classes: Vec<KernelClass>,
+}
+
+impl<'a> Analysis<'a> {
+    pub fn new(profile: &'a Profile, config: &Config) -> Self {
+        let ((mut activity, mut steps), (host, origins)) = rayon::join(
+            || (Activity::of(&profile.device), Steps::of(profile)),
+            || (HostActivity::of(profile), Origins::new(profile)),
+        );
+        let (idle, (queue, classes)) = rayon::join(
+            || idle::explain(profile, &activity, &host, steps.span()),
+            || {
+                (
+                    LaunchQueue::new(profile, &activity, &host, steps.span()),
+                    kernel_class::classify(profile, config),
+                )
+            },
+        );
+        if profile.device.unordered {
+            totals::account(profile, &mut steps, &mut activity);
+        } else {
+            steps.account(profile, &activity, &idle);
+        }
+        steps.set_aside_outliers(profile);
+        Self { profile, steps, activity, host, idle, queue, origins, classes }
+    }
+
+    /// The kernels of the steps that count, with their positions in the profile.
+    pub fn kernels(&self) -> impl Iterator<Item = (usize, &'a Kernel)> + '_ {
+        let kernels = self.profile.device.kernels.iter().enumerate();
+        kernels.filter(|&(index, _)| self.steps.counts(self.steps.of_kernel[index]))
+    }
+
+    /// The collectives of the steps that count, with their positions in the profile.
+    pub fn collectives(&self) -> impl Iterator<Item = (usize, &'a Collective)> + '_ {
+        let collectives = self.profile.device.collectives.iter().enumerate();
+        collectives.filter(|&(index, _)| self.steps.counts(self.steps.of_collective[index]))
+    }
+
+    /// The idle slices of the steps that count.
+    pub fn counted_idle(&self) -> impl Iterator<Item = IdleSlice> + '_ {
+        self.steps.counted_time.iter().flat_map(|window| self.idle_within(window))
+    }
+
+    pub fn idle_within(&self, window: Span) -> impl Iterator<Item = IdleSlice> + '_ {
+        let slices = overlapping(&self.idle, window, |slice| slice.span).iter();
+        slices.map(move |slice| IdleSlice { span: slice.span.clip(window), ..*slice })
+    }
+
+    /// The idle time in `window` that the host's general overhead accounts for.
+    pub fn overhead_within(&self, window: Span) -> impl Iterator<Item = Span> + '_ {
+        self.idle_within(window).filter(|slice| slice.cause.is_overhead()).map(|slice| slice.span)
+    }
+
+    /// Whole stretches in which the device does nothing, within the steps that count.
+    pub fn gaps(&self) -> Intervals {
+        self.counted_idle().map(|slice| slice.span).collect()
+    }
+}

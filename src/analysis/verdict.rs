@@ -1,0 +1,100 @@
+//! What bounds a step, in a word and in a sentence.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Cause, Ledger};
+use crate::text::{Text, percent, text};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Bound {
+    Compute,
+    Communication,
+    Host,
+    Unknown,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Verdict {
+    pub bound: Bound,
+    pub summary: Text,
+}
+
+/// Computing is what the device is for, so a loss of this share bounds the step even if computing
+/// takes longer.
+const DECISIVE_LOSS: f64 = 0.35;
+
+impl Bound {
+    pub fn of(ledger: &Ledger) -> Self {
+        let losses = [Self::Unknown, Self::Host, Self::Communication];
+        let worst =
+            losses.into_iter().max_by_key(|&bound| ledger.bound_by(bound)).unwrap_or(Self::Unknown);
+        let (loss, computing) = (ledger.bound_by(worst), ledger.bound_by(Self::Compute));
+        if !ledger.total().is_positive() {
+            Self::Unknown
+        } else if loss > computing || loss.share_of(ledger.total()) >= DECISIVE_LOSS {
+            worst
+        } else {
+            Self::Compute
+        }
+    }
+}
+
+impl Verdict {
+    pub fn unknown(summary: Text) -> Self {
+        Self { bound: Bound::Unknown, summary }
+    }
+
+    /// `ledger` is that of the mean step.
+    pub fn of(ledger: &Ledger) -> Self {
+        let bound = Bound::of(ledger);
+        let of_step = |time: crate::time::Nanos| percent(time.share_of(ledger.total()));
+        let (share, computing) = (of_step(ledger.bound_by(bound)), of_step(ledger[Cause::Compute]));
+        let largest =
+            ledger.iter().filter(|(cause, _)| cause.bound() == bound).max_by_key(|&(_, time)| time);
+        let mostly = largest.map(|(cause, _)| mostly(cause)).unwrap_or_default();
+        let summary = match bound {
+            Bound::Communication => text!(
+                "Communication-bound: collectives hold the device for {share} of the step{mostly}. It computes for {computing}.",
+                "通信瓶颈：未被掩盖的通信占 step 的 {share}{mostly}。计算仅占 {computing}。",
+                mostly
+            ),
+            Bound::Host => text!(
+                "Host-bound: the device waits for the host for {share} of the step{mostly}. It computes for {computing}.",
+                "主机侧瓶颈：设备等待主机的时间占 step 的 {share}{mostly}。计算占 {computing}。",
+                mostly
+            ),
+            Bound::Compute => {
+                let communicating = ledger.bound_by(Bound::Communication);
+                let idle = of_step(ledger.total() - communicating - ledger[Cause::Compute]);
+                let communicating = of_step(communicating);
+                text!(
+                    "Compute-bound: kernels run for {computing} of the step. Exposed communication takes {communicating}, and the device is idle for {idle}.",
+                    "计算瓶颈：kernel 执行时间占 step 的 {computing}。未被掩盖的通信占 {communicating}，设备空闲占 {idle}。"
+                )
+            }
+            Bound::Unknown => text!(
+                "The device is idle for {share} of the step, and the capture has no host events to say why. It computes for {computing}.",
+                "设备空闲时间占 step 的 {share}，但采集中没有可解释原因的主机侧事件。计算占 {computing}。"
+            ),
+        };
+        Self { bound, summary }
+    }
+}
+
+fn mostly(cause: Cause) -> Text {
+    let (en, zh) = match cause {
+        Cause::CommTransfer => ("moving data", "传输数据"),
+        Cause::CommWait => ("waiting for a peer", "等待对端"),
+        Cause::IdleCopy => ("while memory is copied", "内存拷贝"),
+        Cause::IdleDataloader => ("while it fetches batches", "加载数据"),
+        Cause::IdleGc => ("while it collects garbage", "垃圾回收"),
+        Cause::IdleCompile => ("while it compiles operators", "编译算子"),
+        Cause::IdleMemory => ("while it allocates or frees memory", "申请或释放内存"),
+        Cause::IdleSync => ("while it synchronises", "同步"),
+        Cause::IdleDispatch => ("while it dispatches operators", "下发算子"),
+        Cause::IdlePython => ("while it runs code between operators", "执行算子之间的代码"),
+        _ => return Text::default(),
+    };
+    Text::new(format!(", above all {en}"), format!("，主要在{zh}"))
+}

@@ -1,0 +1,209 @@
+//! Thresholds and pattern tables: the defaults, and a user's file over them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use crate::error::file_error;
+use crate::read::InputFile;
+
+/// The format's version. A file without one is of version 1.
+const VERSION: u32 = 1;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    version: Option<u32>,
+    /// Where it was read from, for messages.
+    #[serde(skip)]
+    pub path: PathBuf,
+    pub priority: PriorityShares,
+    pub chip: ChipSpec,
+    /// By check id, then by setting. Each check declares its settings and their defaults.
+    pub checks: BTreeMap<String, BTreeMap<String, f64>>,
+    /// The user's rules come before the built-in ones.
+    pub kernel_class: Vec<ClassRule>,
+    pub affinity: Vec<AffinityRule>,
+    pub graph_fusion: Vec<GraphRule>,
+}
+
+/// The share of the step from which a saving has each priority.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PriorityShares {
+    pub high: f64,
+    pub medium: f64,
+    pub low: f64,
+}
+
+impl Default for PriorityShares {
+    fn default() -> Self {
+        Self { high: 0.05, medium: 0.03, low: 0.01 }
+    }
+}
+
+/// Hardware figures that captures do not record. They have no defaults.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ChipSpec {
+    pub cube_cores: Option<u32>,
+    pub vector_cores: Option<u32>,
+    pub megahertz: Option<f64>,
+    pub memory_gb_per_s: Option<f64>,
+    /// By data type, such as `float16`.
+    pub tflops: BTreeMap<String, f64>,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, serde::Serialize,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum KernelClass {
+    FlashAttention,
+    PagedAttention,
+    Conv,
+    Matmul,
+    /// A matrix product and a collective in one kernel.
+    FusedCommunication,
+    Vector,
+    TensorMove,
+    OtherCube,
+    Other,
+}
+
+/// Patterns ignore case, and `*` stands for any text.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ClassRule {
+    pub class: KernelClass,
+    #[serde(default)]
+    pub names: Vec<String>,
+    /// Matched against the name where the capture has no operator types.
+    #[serde(default)]
+    pub types: Vec<String>,
+    /// Matched against the host operators that the launch lies in.
+    #[serde(default)]
+    pub operators: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AffinityRule {
+    pub api: String,
+    /// Consecutive `aten::` operators.
+    #[serde(default)]
+    pub sequences: Vec<Chain>,
+    /// The optimizer class that the API replaces.
+    pub optimizer: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GraphRule {
+    /// Operator types, each feeding the next.
+    pub chain: Chain,
+    /// How many nodes of the first kind must feed the second.
+    pub fan_in: Option<usize>,
+    /// Two positions in the chain, from 0, that a further edge must join.
+    pub shortcut: Option<[usize; 2]>,
+}
+
+/// Words in a row, written `a > b|c > d?`: `|` gives a choice, and `?` makes a link optional.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub struct Chain {
+    pub text: String,
+    pub links: Vec<Link>,
+}
+
+pub struct Link {
+    /// In lower case.
+    pub choices: Vec<String>,
+    pub optional: bool,
+}
+
+impl TryFrom<String> for Chain {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let link = |link: &str| Link {
+            choices: link
+                .trim()
+                .trim_end_matches('?')
+                .split('|')
+                .map(|word| word.trim().to_lowercase())
+                .collect(),
+            optional: link.trim().ends_with('?'),
+        };
+        let links: Vec<Link> = text.split('>').map(link).collect();
+        let has_blank = links.iter().flat_map(|link| &link.choices).any(String::is_empty);
+        if has_blank || links.iter().all(|link| link.optional) {
+            return Err(format!(
+                "{text:?} is not a pattern like \"a > b|c > d?\" with one required link"
+            ));
+        }
+        Ok(Self { text, links })
+    }
+}
+
+impl Config {
+    pub fn load(path: Option<&Path>) -> Result<Self> {
+        let mut config = path.map_or_else(|| Ok(Self::default()), Self::read)?;
+        let built_in: Self = toml::from_str(include_str!("patterns.toml"))?;
+        config.kernel_class.extend(built_in.kernel_class);
+        config.affinity.extend(built_in.affinity);
+        config.graph_fusion.extend(built_in.graph_fusion);
+        Ok(config)
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let invalid =
+            |cause: &str| file_error(path, cause, "see docs/configuration.md for the format");
+        if !path.is_file() {
+            return Err(file_error(
+                path,
+                "no such configuration file",
+                "check the path given to --config",
+            ));
+        }
+        let text = InputFile::on_disk(path)?.read_text()?.replace("\r\n", "\n").replace('\r', "\n");
+        let version =
+            text.parse::<toml::Table>().ok().and_then(|table| table.get("version")?.as_integer());
+        if let Some(newer) = version.filter(|&version| version > i64::from(VERSION)) {
+            let cause = format!("it is of version {newer}, and this program reads up to {VERSION}");
+            return Err(file_error(path, cause, "upgrade msprof-analyze"));
+        }
+        let config: Self = toml::from_str(&text).map_err(|error| {
+            let line = error.span().map_or(1, |span| 1 + text[..span.start].matches('\n').count());
+            invalid(&format!("line {line}: {}", error.message()))
+        })?;
+        config.problem().map_or(Ok(()), |problem| Err(invalid(&problem)))?;
+        Ok(Self { path: path.to_owned(), ..config })
+    }
+
+    fn problem(&self) -> Option<String> {
+        let (PriorityShares { high, medium, low }, chip) = (self.priority, &self.chip);
+        let cores = [chip.cube_cores, chip.vector_cores].into_iter().flatten().map(f64::from);
+        let mut figures = cores
+            .chain(chip.megahertz)
+            .chain(chip.memory_gb_per_s)
+            .chain(chip.tflops.values().copied());
+        if self.version == Some(0) {
+            Some("version starts at 1".into())
+        } else if ![0.0, low, medium, high, 1.0].is_sorted() {
+            Some("[priority] needs shares with 0 <= low <= medium <= high <= 1".into())
+        } else if !figures.all(|figure| figure.is_finite() && figure > 0.0) {
+            Some("every figure in [chip] must be above zero".into())
+        } else {
+            let mut settings = self
+                .checks
+                .iter()
+                .flat_map(|(check, values)| values.iter().map(move |value| (check, value)));
+            let (check, (key, _)) =
+                settings.find(|(_, (_, value))| !(value.is_finite() && **value >= 0.0))?;
+            Some(format!("{key} in [checks.{check}] must be zero or more"))
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Collectives and the transfers inside them.
+
+use super::{Name, Task};
+use crate::time::{Nanos, Span};
+
+/// A collective or point-to-point operation. Its name is the same on all ranks of its group.
+#[derive(Clone, Debug, Default)]
+pub struct Collective {
+    pub task: Task,
+    /// What the timeline calls its group.
+    pub group_label: Name,
+    /// See [`group_hash`](super::group_hash).
+    pub group_hash: Option<u64>,
+    /// In start order. Empty below profiler level 1.
+    pub planes: Vec<PlaneTask>,
+    pub traffic: Option<Traffic>,
+}
+
+/// One action of a collective on one of its parallel planes.
+#[derive(Clone, Copy, Debug)]
+pub struct PlaneTask {
+    pub span: Span,
+    pub role: PlaneRole,
+    pub plane: u32,
+    /// The other end as a position in the group, if that is another rank.
+    pub peer: Option<u32>,
+    pub bytes: u64,
+    /// `SDMA`, `RDMA` or `LOCAL`.
+    pub transport: Name,
+    /// `ON_CHIP`, `HCCS`, `PCIE`, `ROCE`…
+    pub link: Name,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PlaneRole {
+    /// `Memcpy` or `Reduce_Inline`.
+    Copy,
+    RdmaSend,
+    /// A `Notify_Wait` during which an RDMA payload is on the wire.
+    RdmaFlight,
+    /// Any other `Notify_Wait`.
+    Wait,
+    Signal,
+}
+
+impl PlaneRole {
+    pub fn moves_data(self) -> bool {
+        matches!(self, Self::Copy | Self::RdmaSend | Self::RdmaFlight)
+    }
+}
+
+/// The vendor's analysis of one collective.
+#[derive(Clone, Debug, Default)]
+pub struct Traffic {
+    /// As seen on the main plane alone, so it may be zero although data moved.
+    pub transit: Nanos,
+    pub wait: Nanos,
+    /// Transports that carried data. `SDMA` repeats the links inside a node.
+    pub links: Vec<LinkTraffic>,
+}
+
+#[derive(Clone, Debug)]
+pub struct LinkTraffic {
+    pub transport: String,
+    pub bytes: f64,
+    /// Summed over parallel links.
+    pub time: Nanos,
+}
+
+impl Traffic {
+    pub fn over(&self, transport: &str) -> Option<&LinkTraffic> {
+        self.links.iter().find(|link| link.transport == transport)
+    }
+
+    /// Each byte once: within the node, then between nodes.
+    pub fn distinct_links(&self) -> impl Iterator<Item = &LinkTraffic> {
+        let summarised = self.over("SDMA").is_some();
+        let counts = move |link: &&LinkTraffic| !summarised || link.transport.ends_with("DMA");
+        self.links.iter().filter(counts)
+    }
+}
+
+impl LinkTraffic {
+    /// Per link, in GB/s.
+    pub fn bandwidth(&self) -> f64 {
+        crate::stats::ratio(self.bytes, self.time.0 as f64)
+    }
+}

@@ -1,0 +1,95 @@
+//! Where a profile came from and how it was captured.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default)]
+pub struct Info {
+    pub path: PathBuf,
+    pub format: Format,
+    /// Whether the tasks came from a database and not from text files.
+    pub from_database: bool,
+    pub rank: Option<u32>,
+    pub device: Option<u32>,
+    pub host_name: Option<String>,
+    pub settings: Settings,
+    /// By component, such as `cann` and `torch_npu`.
+    pub versions: BTreeMap<String, String>,
+    /// The recorded environment variables; an empty value means unset.
+    pub environment: Option<BTreeMap<String, String>>,
+    pub groups: Vec<Group>,
+    /// The sizes of `distributed_args`, such as `pipeline_model_parallel_size`.
+    pub parallelism: BTreeMap<String, u32>,
+    pub chip: Chip,
+}
+
+/// The profiler that made a capture.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    #[default]
+    PyTorch,
+    MindSpore,
+    Msprof,
+    Msmonitor,
+    /// PyTorch on a GPU.
+    Kineto,
+}
+
+impl Format {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::PyTorch => "PyTorch",
+            Self::MindSpore => "MindSpore",
+            Self::Msprof => "msprof",
+            Self::Msmonitor => "msmonitor",
+            Self::Kineto => "PyTorch GPU",
+        }
+    }
+}
+
+/// Profiler options, where the capture records them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Settings {
+    pub level: Option<u8>,
+    pub records_gc: bool,
+}
+
+/// A communication group that this rank belongs to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Group {
+    pub id: String,
+    pub hash: u64,
+    /// Its part in the parallel plan: `dp`, `tp`, `pp`…
+    pub name: String,
+    /// Sorted, so that a position in the group indexes it.
+    pub ranks: Vec<u32>,
+}
+
+/// Facts about the hardware. None is ever assumed.
+#[derive(Clone, Debug, Default)]
+pub struct Chip {
+    pub name: Option<String>,
+    pub cube_cores: Option<u32>,
+    pub vector_cores: Option<u32>,
+    pub megahertz: Option<f64>,
+}
+
+/// The number by which the vendor's communication tables name the group with this id.
+pub fn group_hash(id: &str) -> u64 {
+    let fold = |factor: u32| {
+        id.chars().fold(0_u32, |hash, c| hash.wrapping_mul(factor).wrapping_add(u32::from(c)))
+    };
+    u64::from(fold(29)) << 32 | u64::from(fold(131))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn group_hashes_are_those_in_real_communication_tables() {
+        assert_eq!(super::group_hash("group_name_0"), 5_862_276_093_215_481_612);
+        assert_eq!(super::group_hash("group_name_19"), 3_985_310_405_473_756_128);
+    }
+}

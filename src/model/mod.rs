@@ -1,0 +1,115 @@
+//! One rank's profile, whatever format it came from. Nothing changes it once it is loaded.
+
+mod communication;
+mod device;
+mod graph;
+mod host;
+mod info;
+mod memory;
+mod names;
+mod warning;
+
+use std::sync::Arc;
+
+pub use communication::{Collective, LinkTraffic, PlaneRole, PlaneTask, Traffic};
+pub use device::{Core, Counters, Kernel, Launch, Task, Tensors};
+pub use graph::{GraphNode, GraphTensor};
+pub use host::{EventId, Host, HostEvent, Layer, ThreadId};
+pub use info::{Format, Group, Info, group_hash};
+pub use memory::{Allocation, Memory, MemorySample};
+pub use names::{Detail, DetailId, Name, Names, StackId};
+pub use warning::Warning;
+
+use crate::time::{Nanos, Span, Timestamp};
+
+pub struct Profile {
+    pub info: Info,
+    /// Devices that one process drove share its names, host events and counter table.
+    pub names: Arc<Names>,
+    pub host: Arc<Host>,
+    pub counters: Arc<Counters>,
+    pub device: Device,
+    /// In start order.
+    pub step_marks: Vec<StepMark>,
+    pub step_totals: Vec<StepTotals>,
+    pub memory: Memory,
+    pub graph: Vec<GraphNode>,
+    pub warnings: Vec<Warning>,
+}
+
+/// What ran on one device. Each list is in start order.
+#[derive(Clone, Default)]
+pub struct Device {
+    pub kernels: Vec<Kernel>,
+    pub collectives: Vec<Collective>,
+    pub copies: Vec<Task>,
+    /// Each sample holds until the next.
+    pub frequency: Vec<FrequencySample>,
+    /// The vendor's summary lanes, kept only when the capture has no tasks.
+    pub overlap: Overlap,
+    /// Set when start times are missing, rounded or incomplete: durations count, positions do not.
+    pub unordered: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Overlap {
+    pub computing: Vec<Span>,
+    pub communication: Vec<Span>,
+    pub free: Vec<Span>,
+}
+
+#[derive(Clone, Copy)]
+pub struct FrequencySample {
+    pub at: Timestamp,
+    pub megahertz: f64,
+}
+
+/// A step as the program marked it.
+#[derive(Clone, Copy, Debug)]
+pub struct StepMark {
+    pub id: i64,
+    pub span: Span,
+    pub thread: Option<ThreadId>,
+}
+
+/// A row of the vendor's step table.
+#[derive(Clone, Copy, Debug)]
+pub struct StepTotals {
+    pub id: Option<i64>,
+    pub device: Option<u32>,
+    pub computing: Nanos,
+    pub exposed_communication: Nanos,
+    pub free: Nanos,
+}
+
+impl Device {
+    /// Kernels, then collectives, then copies.
+    pub fn tasks(&self) -> impl Iterator<Item = &Task> {
+        let kernels = self.kernels.iter().map(|kernel| &kernel.task);
+        kernels.chain(self.collectives.iter().map(|c| &c.task)).chain(&self.copies)
+    }
+
+    pub fn tasks_mut(&mut self) -> impl Iterator<Item = &mut Task> {
+        let kernels = self.kernels.iter_mut().map(|kernel| &mut kernel.task);
+        kernels.chain(self.collectives.iter_mut().map(|c| &mut c.task)).chain(&mut self.copies)
+    }
+
+    pub fn has_tasks(&self) -> bool {
+        !self.kernels.is_empty() || !self.collectives.is_empty()
+    }
+}
+
+impl Profile {
+    pub fn text(&self, name: Name) -> &str {
+        self.names.text(name)
+    }
+
+    /// A kernel's operator type, or its name where the capture has no types.
+    pub fn type_or_name(&self, kernel: &Kernel) -> &str {
+        self.text(kernel.op_type.or(kernel.task.name))
+    }
+
+    pub fn group_of(&self, collective: &Collective) -> Option<&Group> {
+        self.info.groups.iter().find(|group| Some(group.hash) == collective.group_hash)
+    }
+}

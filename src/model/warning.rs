@@ -1,0 +1,25 @@
+//! What the reader has to say about an input.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::text::Text;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Warning {
+    pub file: String,
+    pub message: Text,
+    /// Whether data was lost, which makes the result partial.
+    pub damage: bool,
+}
+
+impl Warning {
+    pub fn note(file: &Path, message: Text) -> Self {
+        Self { file: file.display().to_string(), message, damage: false }
+    }
+
+    pub fn damage(file: &Path, message: Text) -> Self {
+        Self { damage: true, ..Self::note(file, message) }
+    }
+}

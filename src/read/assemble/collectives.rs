@@ -1,0 +1,76 @@
+//! Gives each collective its traffic figures and its group, and lists it only once.
+
+use rustc_hash::FxHashMap;
+
+use super::table::Twins;
+use crate::intervals::Intervals;
+use crate::model::{Collective, Device, Info, Name, Names, Task, group_hash};
+use crate::read::recording::sort_by_start;
+
+pub fn complete(device: &mut Device, traffic: Vec<Collective>, info: &Info, names: &Names) {
+    drop_doubles(device, names);
+    attach_traffic(device, traffic);
+    let mut by_label: FxHashMap<(Name, &str), Option<u64>> = FxHashMap::default();
+    for collective in
+        device.collectives.iter_mut().filter(|collective| collective.group_hash.is_none())
+    {
+        let (label, digits) =
+            (collective.group_label, hash_digits(names.text(collective.task.name)));
+        collective.group_hash = *by_label
+            .entry((label, digits))
+            .or_insert_with(|| find_group(names.text(label), digits, info));
+    }
+}
+
+/// Newer chips list a collective twice: under its own name, and as the vector kernel that runs it.
+fn drop_doubles(device: &mut Device, names: &Names) {
+    let runs_collective = names.tabulate(|name| name.starts_with("AivKernel"));
+    let is_carrier = |task: &Task| runs_collective[task.name.index()];
+    let named: Intervals =
+        device.collectives.iter().filter(|c| !is_carrier(&c.task)).map(|c| c.task.span).collect();
+    let is_double = |task: &Task| {
+        is_carrier(task) && named.total_within(task.span) >= task.span.duration().per(2)
+    };
+    device.kernels.retain(|kernel| !is_double(&kernel.task));
+    device.collectives.retain(|collective| !is_double(&collective.task));
+}
+
+fn attach_traffic(device: &mut Device, mut traffic: Vec<Collective>) {
+    sort_by_start(&mut traffic, |record| &record.task);
+    // Where the timeline is unreliable, the vendor's list is the better one.
+    if device.unordered && !traffic.is_empty() {
+        device.collectives = traffic;
+        return;
+    }
+    let listed = device.collectives.len();
+    let last_listed = device.collectives.last().map(|collective| collective.task.span.end);
+    let mut twins = Twins::of(device.collectives.iter().map(|collective| &collective.task), false);
+    for record in traffic {
+        match twins.take(&record.task).map(|index| &mut device.collectives[index]) {
+            Some(twin) => {
+                twin.group_hash = record.group_hash.or(twin.group_hash);
+                twin.task.recorded_step = twin.task.recorded_step.or(record.task.recorded_step);
+                twin.traffic = record.traffic;
+            }
+            None if Some(record.task.span.start) >= last_listed
+                && device.overlap.computing.is_empty() =>
+            {
+                device.collectives.push(record)
+            }
+            None => {}
+        }
+    }
+    sort_by_start(&mut device.collectives[listed..], |collective| &collective.task);
+}
+
+/// The last digits of the group's hash, which a name like `hcom_allReduce__586_0_1` carries.
+fn hash_digits(name: &str) -> &str {
+    name.split_once("__").and_then(|(_, numbers)| numbers.split('_').next()).unwrap_or_default()
+}
+
+fn find_group(label: &str, digits: &str, info: &Info) -> Option<u64> {
+    let hashes = || info.groups.iter().map(|group| group.hash);
+    let labelled = hashes().find(|&hash| hash == group_hash(label) || label.parse() == Ok(hash));
+    let mut by_digits = hashes().filter(|hash| digits.parse() == Ok(hash % 1000));
+    labelled.or_else(|| by_digits.next().filter(|_| by_digits.next().is_none()))
+}

@@ -1,0 +1,108 @@
+//! Completes each task's chain of operator, enqueue, dequeue and launch call from the links that
+//! the format happens to record, and recognises the replays of graphs.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::model::{Device, EventId, Host, Launch, Layer, Names, Task};
+use crate::time::Timestamp;
+
+pub fn complete(device: &mut Device, host: &Host, names: &Names) {
+    link_calls(device, host);
+    if !device.unordered {
+        mark_replays(device, host, names);
+    }
+    device.tasks_mut().for_each(|task| fill_chain(&mut task.launch, host));
+}
+
+fn link_calls(device: &mut Device, host: &Host) {
+    let mut calls: FxHashMap<u32, Option<EventId>> =
+        device.tasks().filter_map(|task| Some((task.correlation?, None))).collect();
+    for (id, event) in host.events(Layer::Runtime) {
+        if let Some(call) = event.correlation().and_then(|correlation| calls.get_mut(&correlation))
+        {
+            call.get_or_insert(id);
+        }
+    }
+    for task in device.tasks_mut() {
+        task.launch.call =
+            task.correlation.and_then(|correlation| calls[&correlation]).or(task.launch.call);
+    }
+}
+
+fn fill_chain(launch: &mut Launch, host: &Host) {
+    let last_enqueue = |operator: EventId| {
+        host.starting_in(operator.thread, Layer::Queue, host.event(operator).span)
+            .take(8)
+            .last()
+            .map(|(id, _)| id)
+    };
+    let queued = match launch.call {
+        Some(call) => host.around(call, Layer::Queue),
+        None => launch.operator.and_then(last_enqueue),
+    };
+    [launch.enqueue, launch.dequeue] =
+        queued.and_then(|end| host.trip(end)).map_or([None; 2], |ends| ends.map(Some));
+    launch.operator =
+        launch.operator.or_else(|| host.around(launch.enqueue.or(launch.call)?, Layer::Operator));
+}
+
+fn is_graph_launch(name: &str) -> bool {
+    let call = name.rsplit('@').next().unwrap_or(name);
+    ["aclmdlRIExecute", "aclmdlExecute", "ModelExecute", "cudaGraphLaunch", "cuGraphLaunch"]
+        .iter()
+        .any(|start| call.starts_with(start))
+        || name == "GE@Infer"
+}
+
+/// A GPU links a replay's tasks to the one call. An NPU gives them the graph's model id and links
+/// them to nothing, or to the calls that once captured them; there, a task that runs again starts
+/// the next replay.
+fn mark_replays(device: &mut Device, host: &Host, names: &Names) {
+    let launches_graph = names.tabulate(is_graph_launch);
+    let is_graph_call = |id: EventId| launches_graph[host.event(id).name.index()];
+    let mut graph_calls: Vec<(Timestamp, EventId)> = (host.events(Layer::Runtime))
+        .filter(|&(id, _)| is_graph_call(id) && !host.lineage(id).skip(1).any(is_graph_call))
+        .map(|(id, event)| (event.span.start, id))
+        .collect();
+    graph_calls.sort_unstable();
+    let mut tasks: Vec<&mut Task> = device
+        .tasks_mut()
+        .filter(|task| task.model.is_some() || task.launch.call.is_some_and(is_graph_call))
+        .collect();
+    tasks.sort_by_key(|task| task.span.start);
+    let mut uses: FxHashMap<EventId, usize> = FxHashMap::default();
+    tasks
+        .iter()
+        .filter_map(|task| task.launch.call)
+        .for_each(|call| *uses.entry(call).or_default() += 1);
+    tasks.retain(|task| task.launch.call.is_none_or(|call| uses[&call] > 1 || is_graph_call(call)));
+
+    let mut starts: Vec<Timestamp> = Vec::new();
+    let mut by_call: FxHashMap<EventId, u32> = FxHashMap::default();
+    let mut running: FxHashMap<Option<u32>, (u32, FxHashSet<_>)> = FxHashMap::default();
+    for task in &mut tasks {
+        let mut begin = || {
+            starts.push(task.span.start);
+            starts.len() as u32 - 1
+        };
+        task.launch.replay = Some(match task.launch.call.filter(|&call| is_graph_call(call)) {
+            Some(call) => *by_call.entry(call).or_insert_with(begin),
+            None => {
+                let (replay, seen) =
+                    running.entry(task.model).or_insert_with(|| (begin(), FxHashSet::default()));
+                let identity = (task.stream, task.id, task.name);
+                if !seen.insert(identity) {
+                    (*replay, *seen) = (begin(), FxHashSet::from_iter([identity]));
+                }
+                *replay
+            }
+        });
+    }
+    for task in tasks.into_iter().filter(|task| !task.launch.call.is_some_and(is_graph_call)) {
+        let replay = task.launch.replay.unwrap_or(0) as usize;
+        let in_order = (graph_calls.len() == starts.len()).then_some(replay);
+        let latest = || graph_calls.partition_point(|call| call.0 <= starts[replay]).checked_sub(1);
+        let call = in_order.or_else(latest).map(|index| graph_calls[index].1);
+        task.launch = Launch { call, replay: task.launch.replay, ..Launch::default() };
+    }
+}

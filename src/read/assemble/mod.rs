@@ -1,0 +1,195 @@
+//! Joins what the readers found into immutable profiles, the same way for every format.
+
+mod collectives;
+mod launches;
+mod table;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+pub use self::table::join_table;
+use super::recording::{Recording, sort_by_start};
+use crate::intervals::Intervals;
+use crate::model::{
+    Collective, Counters, Device, Format, GraphNode, Host, Info, Layer, Names, Overlap, Profile,
+    StepMark, StepTotals, Task, Warning,
+};
+use crate::text::{Text, counted, text};
+use crate::time::Nanos;
+
+/// What comes from other files than the timeline.
+#[derive(Default)]
+pub struct Supplements {
+    pub steps: Vec<StepTotals>,
+    pub traffic: Vec<Collective>,
+    pub graph: Vec<GraphNode>,
+}
+
+pub fn profiles(
+    mut info: Info,
+    recording: Recording,
+    supplements: Supplements,
+    names: Names,
+) -> Vec<Profile> {
+    let Recording {
+        host,
+        mut device,
+        mut counters,
+        memory,
+        step_marks,
+        info: recorded,
+        mut warnings,
+    } = recording;
+    complete_info(&mut info, recorded);
+    sort_by_start(&mut device.kernels, |kernel| &kernel.task);
+    sort_by_start(&mut device.collectives, |collective| &collective.task);
+    sort_by_start(&mut device.copies, |copy| copy);
+    device.frequency.sort_by_key(|sample| sample.at);
+    if device.has_tasks() {
+        device.overlap = Overlap::default();
+    } else {
+        device.unordered =
+            device.overlap.computing.is_empty() && device.overlap.communication.is_empty();
+    }
+    collectives::complete(&mut device, supplements.traffic, &info, &names);
+    launches::complete(&mut device, &host, &names);
+    let absurd = drop_absurd_counters(&device, &mut counters);
+    warnings.extend(absurd.map(|message| Warning::note(&info.path, message)));
+
+    let step_marks = Some(host_step_marks(&host, &names))
+        .filter(|marks| !marks.is_empty())
+        .unwrap_or(step_marks);
+    let (names, host, counters) = (Arc::new(names), Arc::new(host), Arc::new(counters));
+    let devices = split(device);
+    let several = devices.len() > 1;
+    let mut memory = Some(memory).filter(|_| !several);
+    let profile = |(id, device): (Option<u32>, Device)| {
+        let own = |step: &&StepTotals| !several || step.device == id;
+        let mut profile = Profile {
+            info: Info {
+                device: id.or(info.device),
+                rank: info.rank.filter(|_| !several),
+                ..info.clone()
+            },
+            names: names.clone(),
+            host: host.clone(),
+            counters: counters.clone(),
+            device,
+            step_marks: step_marks.clone(),
+            step_totals: supplements.steps.iter().filter(own).copied().collect(),
+            memory: memory.take().unwrap_or_default(),
+            graph: supplements.graph.clone(),
+            warnings: warnings.clone(),
+        };
+        profile.step_marks.sort_by_key(|mark| mark.span);
+        check_completeness(&mut profile);
+        profile
+    };
+    devices.into_iter().map(profile).collect()
+}
+
+/// File names and side files win over what the timeline says about itself.
+fn complete_info(info: &mut Info, recorded: Info) {
+    if recorded.format == Format::Kineto {
+        info.format = Format::Kineto;
+    }
+    info.from_database = recorded.from_database;
+    info.rank = info.rank.or(recorded.rank);
+    info.device = info.device.or(recorded.device);
+    info.host_name = info.host_name.take().or(recorded.host_name);
+    info.chip.name = recorded.chip.name;
+    info.settings.records_gc |= recorded.settings.records_gc;
+    info.environment = info.environment.take().or(recorded.environment);
+    if info.groups.is_empty() {
+        info.groups = recorded.groups;
+    }
+    if info.parallelism.is_empty() {
+        info.parallelism = recorded.parallelism;
+    }
+}
+
+fn host_step_marks(host: &Host, names: &Names) -> Vec<StepMark> {
+    let ids = names.tabulate(|name| name.strip_prefix("ProfilerStep#")?.parse::<i64>().ok());
+    let marks = host.events(Layer::Operator).filter_map(|(id, event)| {
+        Some(StepMark { id: ids[event.name.index()]?, span: event.span, thread: Some(id.thread) })
+    });
+    marks.collect()
+}
+
+/// A counter that overflowed shows a time far beyond its kernel's, and a ratio far above one.
+fn drop_absurd_counters(device: &Device, counters: &mut Counters) -> Option<Text> {
+    const FAR: f64 = 10.0;
+    let kinds: Vec<(bool, bool)> = counters
+        .columns()
+        .iter()
+        .map(|name| (name.ends_with("_time"), name.ends_with("_ratio")))
+        .collect();
+    let mut dropped = 0;
+    for kernel in &device.kernels {
+        let Some(row) = kernel.counters else { continue };
+        let longest = FAR * (kernel.task.span.duration().micros() + 1.0);
+        for (value, &(is_time, is_ratio)) in counters.row_mut(row).iter_mut().zip(&kinds) {
+            if (is_time && *value > longest) || (is_ratio && *value > FAR) {
+                (*value, dropped) = (f64::NAN, dropped + 1);
+            }
+        }
+    }
+    let values = counted(dropped, "counter value");
+    (dropped > 0).then(|| {
+        text!(
+            "ignored {values} far larger than the kernel's duration allows",
+            "已忽略 {dropped} 个远超 kernel 耗时的计数器值"
+        )
+    })
+}
+
+/// Devices run side by side, so their tasks must never share a timeline.
+fn split(device: Device) -> Vec<(Option<u32>, Device)> {
+    let ids: BTreeSet<u32> =
+        device.kernels.iter().filter_map(|kernel| kernel.task.device).collect();
+    if ids.len() <= 1 {
+        return vec![(ids.first().copied(), device)];
+    }
+    let part = |&id: &u32| {
+        let on_it = |task: &Task| task.device.or(ids.first().copied()) == Some(id);
+        let mut part = device.clone();
+        part.kernels.retain(|kernel| on_it(&kernel.task));
+        part.collectives.retain(|collective| on_it(&collective.task));
+        part.copies.retain(on_it);
+        (Some(id), part)
+    };
+    ids.iter().map(part).collect()
+}
+
+/// The step table reveals a kernel list that was cut between two rows, or trimmed by hand.
+fn check_completeness(profile: &mut Profile) {
+    let expected: Nanos = profile.step_totals.iter().map(|step| step.computing).sum();
+    let device = &mut profile.device;
+    let found = device.kernels.iter().map(|kernel| kernel.task.span).collect::<Intervals>().total();
+    let rounding = Nanos::from_micros(1.0) + expected.scaled(0.002);
+    let message = if device.kernels.is_empty() && device.overlap.computing.is_empty() {
+        match (expected.is_positive(), device.has_tasks()) {
+            (false, false) if device.overlap.communication.is_empty() => Text::new(
+                "no device data: the capture has no kernels or collectives; add ProfilerActivity.NPU to the profiler's activities",
+                "没有设备侧数据：未采集到 kernel 或通信算子；请在 activities 中加入 ProfilerActivity.NPU",
+            ),
+            (false, _) => return,
+            (true, _) => {
+                device.unordered = true;
+                Text::new(
+                    "it has no kernel list, so the step table's totals are used",
+                    "缺少 kernel 列表，仅使用 step 汇总表中的总耗时",
+                )
+            }
+        }
+    } else if !device.unordered && !device.kernels.is_empty() && found + rounding < expected {
+        device.unordered = !profile.host.has(Layer::Operator);
+        text!(
+            "kernels are missing: those listed run for {found}, and the step table has {expected}",
+            "kernel 列表不完整：其中的 kernel 共 {found}，而 step 汇总表为 {expected}"
+        )
+    } else {
+        return;
+    };
+    profile.warnings.push(Warning::damage(&profile.info.path, message));
+}

@@ -1,0 +1,123 @@
+//! Joins a kernel table, which has types, shapes and counters, with the trace, which has the links
+//! to the host.
+
+use std::collections::VecDeque;
+use std::path::Path;
+
+use rustc_hash::FxHashMap;
+
+use crate::model::{Core, Name, Task, Warning};
+use crate::read::recording::{Recording, sort_by_start};
+use crate::text::{Text, counted, text};
+use crate::time::Nanos;
+
+/// Old exporters round the two files' times differently.
+pub const CLOCK_SLACK: Nanos = Nanos(1_000);
+
+pub fn join_table(
+    mut trace: Recording,
+    mut table: Recording,
+    table_path: Option<&Path>,
+) -> Recording {
+    trace.counters = table.counters;
+    let (traced, listed) = (&mut trace.device, &mut table.device);
+    let by_order = listed.unordered && traced.has_tasks();
+    if by_order {
+        // The trace supplies the times that the table has lost.
+        table.warnings.pop();
+    } else {
+        traced.unordered = listed.unordered;
+        sort_by_start(&mut listed.kernels, |kernel| &kernel.task);
+        sort_by_start(&mut listed.collectives, |collective| &collective.task);
+    }
+    trace.warnings.append(&mut table.warnings);
+
+    let mut twins = Twins::of(traced.kernels.iter().map(|kernel| &kernel.task), by_order);
+    for kernel in &mut listed.kernels {
+        if let Some(twin) = twins.take(&kernel.task).map(|index| &traced.kernels[index]) {
+            adopt(&mut kernel.task, &twin.task, by_order);
+            kernel.core = if kernel.core == Core::Unknown { twin.core } else { kernel.core };
+        }
+    }
+    let last_listed = listed.kernels.iter().map(|kernel| kernel.task.span.start).max();
+    let unlisted = twins.left().into_iter().map(|index| traced.kernels[index]);
+    let missing: Vec<_> =
+        unlisted.filter(|kernel| Some(kernel.task.span.start) > last_listed).collect();
+    if let Some(path) = table_path.filter(|_| !missing.is_empty()) {
+        trace.warnings.push(Warning::damage(path, ends_early(missing.len())));
+    }
+    traced.kernels = std::mem::take(&mut listed.kernels);
+    traced.kernels.extend(missing);
+
+    let mut twins =
+        Twins::of(traced.collectives.iter().map(|collective| &collective.task), by_order);
+    for mut collective in listed.collectives.drain(..) {
+        match twins.take(&collective.task).map(|index| &mut traced.collectives[index]) {
+            Some(twin) => {
+                adopt(&mut collective.task, &twin.task, by_order);
+                twin.task = collective.task;
+            }
+            None if by_order => {}
+            None => traced.collectives.push(collective),
+        }
+    }
+    trace
+}
+
+fn ends_early(missing: usize) -> Text {
+    let kernels = counted(missing, "kernel");
+    text!(
+        "it ends before the trace does; {kernels} from the trace stand in, without shapes or counters",
+        "该表比 trace 提前结束；已从 trace 补入 {missing} 个 kernel，但没有 shape 和计数器"
+    )
+}
+
+fn adopt(listed: &mut Task, traced: &Task, with_times: bool) {
+    listed.launch = traced.launch;
+    listed.correlation = traced.correlation;
+    listed.stream = listed.stream.or(traced.stream);
+    listed.id = listed.id.or(traced.id);
+    listed.model = listed.model.or(traced.model);
+    listed.device = listed.device.or(traced.device);
+    if with_times {
+        listed.span = traced.span;
+    }
+}
+
+/// Pairs the tasks of two lists that are both in start order.
+pub struct Twins {
+    /// Start times and positions of the tasks not yet paired.
+    by_name: FxHashMap<Name, VecDeque<(crate::time::Timestamp, usize)>>,
+    passed_over: Vec<usize>,
+    /// Pair the nth of a name with the nth, whatever the times.
+    by_order: bool,
+}
+
+impl Twins {
+    pub fn of<'a>(tasks: impl Iterator<Item = &'a Task>, by_order: bool) -> Self {
+        let mut by_name: FxHashMap<Name, VecDeque<_>> = FxHashMap::default();
+        for (index, task) in tasks.enumerate() {
+            by_name.entry(task.name).or_default().push_back((task.span.start, index));
+        }
+        Self { by_name, passed_over: Vec::new(), by_order }
+    }
+
+    pub fn take(&mut self, task: &Task) -> Option<usize> {
+        let (queue, start) = (self.by_name.get_mut(&task.name)?, task.span.start);
+        while let Some((_, index)) =
+            queue.pop_front_if(|first| !self.by_order && first.0 + CLOCK_SLACK < start)
+        {
+            self.passed_over.push(index);
+        }
+        queue
+            .pop_front_if(|first| self.by_order || first.0 <= start + CLOCK_SLACK)
+            .map(|(_, index)| index)
+    }
+
+    fn left(self) -> Vec<usize> {
+        let mut left = self.passed_over;
+        left.extend(self.by_name.into_values().flatten().map(|(_, index)| index));
+        left.sort_unstable();
+        left
+    }
+}

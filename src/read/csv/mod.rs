@@ -1,0 +1,273 @@
+//! The one CSV layer. It reads a table as the profiler wrote it or as a spreadsheet saved it again:
+//! any usual encoding, separator, decimal mark and header spelling, with title, blank and total rows.
+
+mod dialect;
+mod header;
+mod number;
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, Cursor, Read};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use csv::ByteRecord;
+
+use self::dialect::Dialect;
+pub use self::dialect::find_header;
+pub use self::header::{Column, Header};
+use self::number::Numeral;
+use super::input::{COPY_AGAIN, InputFile, Stream, decode_legacy, peek, unreadable};
+use super::intern::{Memo, SharedNames};
+use super::limits::{Limit, MAX_RECORD_BYTES};
+use crate::error::file_error;
+use crate::model::{Name, Warning};
+use crate::text::{counted, text};
+use crate::time::{Nanos, Timestamp, parse_micros};
+
+/// How much of a file's start is searched for its header and its way of writing numbers.
+pub const SAMPLE_BYTES: u64 = 64 << 10;
+
+pub struct CsvFile {
+    path: PathBuf,
+    pub header: Header,
+    dialect: Dialect,
+    reader: csv::Reader<Watched>,
+}
+
+/// Why a row was not used.
+pub enum Rejected {
+    /// It lacks the named value, or has something else in its place.
+    Lacks(&'static str),
+    /// The file does not show whether this number's separator marks decimals or thousands.
+    Ambiguous(String),
+}
+
+impl CsvFile {
+    /// The header is the first row that has every column of `required` (see [`Header::find`]).
+    pub fn open(file: &InputFile, required: &[&str]) -> Result<Self> {
+        let failed = |cause| unreadable(&file.path, &cause);
+        let (mut sample, rest) = peek(file.open_text(None)?, SAMPLE_BYTES).map_err(failed)?;
+        if sample.trim_ascii().is_empty() {
+            return Err(file_error(&file.path, "the file is empty", COPY_AGAIN));
+        }
+        let Some((header, dialect)) = find_header(&sample, required) else {
+            let names = required.iter().map(|aliases| aliases.split('|').next().unwrap_or(aliases));
+            let cause =
+                format!("no header row has the columns {}", names.collect::<Vec<_>>().join(", "));
+            return Err(file_error(
+                &file.path,
+                cause,
+                "restore the header that the profiler wrote",
+            ));
+        };
+        let body = Cursor::new(sample.split_off(dialect.body_offset));
+        let watched = Watched { input: Box::new(body.chain(rest)), last_byte: b'\n', since_row: 0 };
+        let reader =
+            dialect::reader(dialect.separator).buffer_capacity(1 << 16).from_reader(watched);
+        Ok(Self { path: file.path.clone(), header, dialect, reader })
+    }
+
+    /// Calls `visit` on each data row, and returns a warning for whatever could not be used.
+    pub fn for_each_row(
+        mut self,
+        mut visit: impl FnMut(&Row) -> Result<(), Rejected>,
+    ) -> Result<Vec<Warning>> {
+        let (mut record, mut following) = (ByteRecord::new(), ByteRecord::new());
+        let (mut lost, mut first_loss) = (0, None);
+        let mut more = self.read(&mut following);
+        let mut cut = None;
+        while let Ok(true) = more {
+            std::mem::swap(&mut record, &mut following);
+            more = self.read(&mut following);
+            let row = Row { record: &record, dialect: &self.dialect };
+            let line =
+                self.dialect.lines_before_body + record.position().map_or(0, csv::Position::line);
+            let unterminated =
+                !matches!(more, Ok(true)) && !b"\r\n".contains(&self.reader.get_ref().last_byte);
+            if row.is_remark(&self.header) {
+                continue;
+            }
+            if unterminated && record.len() < self.header.len() {
+                cut = Some(line);
+                break;
+            }
+            let outcome =
+                if row.spills(&self.header) { Err(Rejected::Lacks("layout")) } else { visit(&row) };
+            match outcome {
+                Ok(()) => {}
+                Err(Rejected::Lacks(what)) => {
+                    (lost, _) = (lost + 1, first_loss.get_or_insert((line, what)))
+                }
+                Err(Rejected::Ambiguous(value)) => {
+                    let cause = format!(
+                        "line {line}: in {value:?}, the separator may mark decimals or thousands"
+                    );
+                    let remedy = "save the file without thousands separators, or use the profiler's original";
+                    return Err(file_error(&self.path, cause, remedy));
+                }
+            }
+        }
+        let mut messages = Vec::new();
+        if let Some((line, what)) = first_loss {
+            let rows = counted(lost, "row");
+            messages.push(text!(
+                "{rows} could not be used; the first, on line {line}, has no valid {what}",
+                "有 {lost} 行无法使用；第一处在第 {line} 行，缺少有效的 {what}"
+            ));
+        }
+        if let Err(cause) = more {
+            if let Some(limit) = Limit::behind(&cause) {
+                return Err(limit.refuse(&self.path));
+            }
+            messages.push(text!("reading stopped early: {cause}", "读取提前中止：{cause}"));
+        } else if let Some(line) = cut {
+            messages.push(text!("the file is cut off in line {line}", "文件在第 {line} 行被截断"));
+        }
+        Ok(messages.into_iter().map(|message| Warning::damage(&self.path, message)).collect())
+    }
+
+    fn read(&mut self, record: &mut ByteRecord) -> io::Result<bool> {
+        self.reader.get_mut().since_row = 0;
+        self.reader.read_byte_record(record).map_err(|error| match error.into_kind() {
+            csv::ErrorKind::Io(cause) => cause,
+            other => io::Error::other(format!("{other:?}")),
+        })
+    }
+}
+
+/// Notes how the stream ends, and stops a row that does not end.
+struct Watched {
+    input: Stream<'static>,
+    last_byte: u8,
+    since_row: usize,
+}
+
+impl Read for Watched {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.since_row > MAX_RECORD_BYTES {
+            return Err(io::Error::other(Limit::Record));
+        }
+        let count = self.input.read(buffer)?;
+        self.last_byte = buffer[..count].last().copied().unwrap_or(self.last_byte);
+        self.since_row += count;
+        Ok(count)
+    }
+}
+
+pub struct Row<'a> {
+    record: &'a ByteRecord,
+    dialect: &'a Dialect,
+}
+
+/// A start time, and whether a spreadsheet has rounded it beyond use.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub at: Timestamp,
+    pub rounded: bool,
+}
+
+impl<'a> Row<'a> {
+    /// Trimmed, and empty where the column or the value is absent.
+    #[inline]
+    pub fn bytes(&self, column: Option<Column>) -> &'a [u8] {
+        let cell = column.and_then(|column| self.record.get(column.index));
+        match trim(cell.unwrap_or_default()) {
+            b"N/A" | b"#N/A" | b"n/a" | b"NA" | b"NULL" | b"null" | b"None" | b"NaN" | b"nan"
+            | b"-" => &[],
+            cell => cell,
+        }
+    }
+
+    pub fn name(&self, column: Option<Column>, memo: &mut Memo<Name>, names: &SharedNames) -> Name {
+        let cell = self.bytes(column);
+        memo.get([cell], || names.intern_cell(&decode_legacy(cell)))
+    }
+
+    /// In the column's base unit: µs for a time and bytes for a size.
+    #[inline]
+    pub fn number(&self, column: Option<Column>) -> Result<Option<f64>, Rejected> {
+        let scale = column.map_or(1.0, |column| column.scale);
+        Ok(self.numeral(column)?.and_then(|numeral| numeral.value()).map(|value| value * scale))
+    }
+
+    /// A count or an id, in which any separator can only mark thousands.
+    pub fn integer(&self, column: Option<Column>) -> Option<i64> {
+        number::integer(self.bytes(column))
+    }
+
+    /// An id, of which 4294967295 means "none".
+    pub fn id(&self, column: Option<Column>) -> Option<u32> {
+        u32::try_from(self.integer(column)?).ok().filter(|&id| id != u32::MAX)
+    }
+
+    pub fn duration(&self, column: Option<Column>) -> Result<Option<Nanos>, Rejected> {
+        Ok(self.number(column)?.filter(|&micros| micros >= 0.0).map(Nanos::from_micros))
+    }
+
+    pub fn moment(&self, column: Option<Column>) -> Result<Option<Moment>, Rejected> {
+        let (Some(numeral), Some(column)) = (self.numeral(column)?, column) else {
+            return Ok(None);
+        };
+        let digits = numeral.digits.as_ref();
+        let in_unit = |exponent: &[u8]| parse_micros(&[digits, exponent].concat());
+        let nanos = match column.scale {
+            // Old files give nanoseconds without saying so, and those overflow as microseconds.
+            1.0 => parse_micros(digits).or_else(|| in_unit(b"e-3")),
+            scale => in_unit(format!("e{}", scale.log10().round()).as_bytes()),
+        };
+        Ok(nanos.map(|nanos| Moment { at: Timestamp(nanos), rounded: numeral.lost_whole_digits() }))
+    }
+
+    #[inline]
+    fn numeral(&self, column: Option<Column>) -> Result<Option<Numeral<'a>>, Rejected> {
+        let cell = self.bytes(column);
+        Numeral::parse(cell, self.dialect.mark)
+            .map_err(|_| Rejected::Ambiguous(decode_legacy(cell).into()))
+    }
+
+    /// A blank row, a total, a note under the table or a repeat of the header.
+    fn is_remark(&self, header: &Header) -> bool {
+        let mut filled =
+            self.record.iter().map(trim).enumerate().filter(|(_, cell)| !cell.is_empty());
+        let Some((index, first)) = filled.next() else { return true };
+        if first[0].is_ascii_digit() {
+            return false;
+        }
+        let alone = filled.next().is_none();
+        let gappy = || self.record.iter().any(|cell| trim(cell).is_empty()) || index == 0;
+        alone || header.is_title_of(index, first) || (is_total_label(first) && gappy())
+    }
+
+    /// Whether it has values beyond the header, as after an unquoted separator.
+    fn spills(&self, header: &Header) -> bool {
+        self.record.iter().skip(header.len()).any(|cell| !trim(cell).is_empty())
+    }
+}
+
+fn is_total_label(cell: &[u8]) -> bool {
+    const LABELS: [&str; 11] = [
+        "total",
+        "totals",
+        "grand total",
+        "subtotal",
+        "average",
+        "合计",
+        "总计",
+        "小计",
+        "汇总",
+        "总和",
+        "平均值",
+    ];
+    cell.len() <= 16
+        && LABELS.contains(&decode_legacy(cell).to_lowercase().trim_end_matches([':', '：']))
+}
+
+/// Removes ASCII and no-break spaces, and the end-of-file mark of DOS editors.
+#[inline]
+fn trim(cell: &[u8]) -> &[u8] {
+    match cell.trim_ascii() {
+        [0xc2, 0xa0, rest @ ..] | [rest @ .., 0xc2, 0xa0] | [rest @ .., 0x1a] => trim(rest),
+        cell => cell,
+    }
+}

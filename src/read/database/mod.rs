@@ -1,0 +1,175 @@
+//! The unified profiler database, as PyTorch, MindSpore, msprof and msmonitor write it.
+
+pub mod analysis;
+mod device;
+mod host;
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+
+use super::input::InputFile;
+use super::intern::SharedNames;
+use super::memory_tables::Components;
+use super::recording::Recording;
+use super::side_files::apply_metadata;
+use super::sqlite::{Database, Field};
+use crate::error::file_error;
+use crate::model::{Allocation, Info, Memory, MemorySample, Name, StepMark};
+
+/// Tables of which a profiler database has at least one.
+pub const TELLING_TABLES: [&str; 4] = ["TASK", "PYTORCH_API", "CANN_API", "COMMUNICATION_OP"];
+
+pub fn read(file: &InputFile, names: &SharedNames, with_memory: bool) -> Result<Recording> {
+    let database = Database::open(file)?;
+    if !TELLING_TABLES.iter().any(|table| database.has(table)) {
+        let cause = format!(
+            "not a profiler database: it has none of the tables {}",
+            TELLING_TABLES.join(", ")
+        );
+        return Err(file_error(
+            &file.path,
+            cause,
+            "export the profile again, and let the export finish",
+        ));
+    }
+    let source = Source::new(&database, names);
+    let read_memory = || if with_memory { memory(&source) } else { Memory::default() };
+    let (host, ((mut device, counters), memory)) =
+        rayon::join(|| host::read(&source), || rayon::join(|| device::read(&source), read_memory));
+    let host = host?.link(&mut device);
+    let (info, step_marks) = (info(&database), step_marks(&database));
+    Ok(Recording {
+        host,
+        device,
+        counters,
+        memory,
+        step_marks,
+        info,
+        warnings: database.into_warnings(),
+    })
+}
+
+/// A database with its strings interned.
+struct Source<'a> {
+    database: &'a Database,
+    names: &'a SharedNames,
+    strings: FxHashMap<i64, Name>,
+}
+
+impl<'a> Source<'a> {
+    fn new(database: &'a Database, names: &'a SharedNames) -> Self {
+        let mut strings = FxHashMap::default();
+        database.for_each_row("STRING_IDS", ["id", "value"], |[id, value]| {
+            strings.insert(id.integer()?, names.intern_cell(&value.text()));
+            Some(())
+        });
+        Self { database, names, strings }
+    }
+
+    /// The string that a cell refers to.
+    #[inline]
+    fn name(&self, field: Field) -> Name {
+        field.integer().and_then(|id| self.strings.get(&id).copied()).unwrap_or_default()
+    }
+
+    /// Looks up what `derive` makes of a string, working it out once per string.
+    fn derived<T: Copy>(&self, derive: impl Fn(&str) -> T) -> impl FnMut(Name) -> T {
+        let mut known: FxHashMap<Name, T> = FxHashMap::default();
+        move |name| {
+            *known.entry(name).or_insert_with(|| {
+                let text = self.names.lock().text(name).to_owned();
+                derive(&text)
+            })
+        }
+    }
+
+    /// An `ENUM_*` table. Its ids differ between versions.
+    fn enumeration(&self, table: &str) -> FxHashMap<i64, String> {
+        let mut values = FxHashMap::default();
+        self.database.for_each_row(table, ["id", "name"], |[id, name]| {
+            values.insert(id.integer()?, name.text());
+            Some(())
+        });
+        values
+    }
+}
+
+fn info(database: &Database) -> Info {
+    let mut info = Info { from_database: true, ..Info::default() };
+    database.for_each_row("RANK_DEVICE_MAP", ["rankId", "deviceId"], |[rank, device]| {
+        (info.rank, info.device) = (info.rank.or(rank.id()), info.device.or(device.id()));
+        Some(())
+    });
+    database.for_each_row("HOST_INFO", ["hostName"], |[name]| {
+        info.host_name = Some(name.text()).filter(|name| !name.is_empty());
+        Some(())
+    });
+    database.for_each_row("NPU_INFO", ["name"], |[name]| {
+        info.chip.name = Some(name.text()).filter(|name| !name.is_empty());
+        Some(())
+    });
+    database.for_each_row("META_DATA", ["name", "value"], |[name, value]| {
+        apply_metadata(
+            &name.text(),
+            &serde_json::from_str(&value.text()).unwrap_or_default(),
+            &mut info,
+        );
+        Some(())
+    });
+    info.settings.records_gc = database.has("GC_RECORD");
+    info
+}
+
+fn step_marks(database: &Database) -> Vec<StepMark> {
+    let mut marks = Vec::new();
+    database.for_each_row("STEP_TIME", ["id", "startNs", "endNs"], |[id, start, end]| {
+        marks.push(StepMark { id: id.integer()?, span: start.until(end)?, thread: None });
+        Some(())
+    });
+    marks
+}
+
+fn memory(source: &Source) -> Memory {
+    let bytes = |field: Field| field.number().map(|bytes| bytes.abs() as u64);
+    let mut allocations = Vec::new();
+    let columns = ["name", "size", "allocationTime|allocation_time", "releaseTime|release_time"];
+    source.database.for_each_row("OP_MEMORY", columns, |[name, size, allocated, released]| {
+        let (name, bytes) = (source.name(name), bytes(size)?);
+        allocations.push(Allocation {
+            name,
+            bytes,
+            allocated: allocated.time(),
+            released: released.time(),
+        });
+        Some(())
+    });
+    let mut components = Components::default();
+    let mut component_of = source.derived(Components::series_of);
+    let columns = [
+        "component",
+        "timestamp|time_stamp",
+        "totalAllocated|total_allocated",
+        "totalReserved|total_reserved",
+    ];
+    source.database.for_each_row(
+        "MEMORY_RECORD",
+        columns,
+        |[component, at, allocated, reserved]| {
+            if let Some(series) = component_of(source.name(component)) {
+                let sample = MemorySample {
+                    at: at.time()?,
+                    allocated_bytes: bytes(allocated)?,
+                    reserved_bytes: bytes(reserved)?,
+                };
+                components.push(series, sample);
+            }
+            Some(())
+        },
+    );
+    Memory { allocations, samples: components.widest() }
+}
+
+/// Only equality matters, so the low half of a larger id serves.
+fn connection(field: Field) -> Option<u32> {
+    field.integer().filter(|&id| id >= 0).map(|id| id as u32).filter(|&id| id != u32::MAX)
+}

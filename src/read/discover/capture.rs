@@ -1,0 +1,121 @@
+//! The files of one rank's capture, and what their names and side files say about it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::role::Role;
+use crate::error::FileError;
+use crate::model::{Format, Info, Warning};
+use crate::read::input::InputFile;
+use crate::read::side_files::{self, unsigned};
+use crate::text::Text;
+
+pub struct Capture {
+    /// The path is that of the capture's folder, or of its only file.
+    pub info: Info,
+    pub files: BTreeMap<Role, Vec<InputFile>>,
+    pub warnings: Vec<Warning>,
+    /// When it was made: the timestamp in its name, then the recorded end of collection.
+    pub(super) age: (Option<String>, Option<u64>),
+}
+
+impl Capture {
+    pub(super) fn new(path: PathBuf, files: BTreeMap<Role, Vec<InputFile>>) -> Self {
+        let age = (timestamp_in(&path), None);
+        let mut capture =
+            Self { info: Info { path, ..Info::default() }, files, warnings: Vec::new(), age };
+        capture.info.format = capture.format();
+        capture.info.rank = capture.rank_in_names();
+        capture.read_side_files();
+        capture
+    }
+
+    pub fn all(&self, role: Role) -> &[InputFile] {
+        self.files.get(&role).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn first(&self, role: Role) -> Option<&InputFile> {
+        self.all(role).first()
+    }
+
+    pub fn has(&self, role: Role) -> bool {
+        self.first(role).is_some()
+    }
+
+    fn format(&self) -> Format {
+        let timelines =
+            self.files.iter().filter(|(role, _)| role.is_timeline()).flat_map(|(_, files)| files);
+        let names: Vec<String> = timelines.map(InputFile::plain_name).collect();
+        let any = |prefix: &str| names.iter().any(|name| name.starts_with(prefix));
+        let folder = self.info.path.file_name().unwrap_or_default().to_string_lossy();
+        match () {
+            () if any("ascend_mindspore") || folder.ends_with("ascend_ms") => Format::MindSpore,
+            () if any("msmonitor") => Format::Msmonitor,
+            () if self.has(Role::ProfilerInfo) => Format::PyTorch,
+            () if any("msprof") || any("op_summary") || folder.starts_with("PROF_") => {
+                Format::Msprof
+            }
+            () => Format::PyTorch,
+        }
+    }
+
+    fn rank_in_names(&self) -> Option<u32> {
+        let last_number = |file: &InputFile| {
+            file.plain_name().rsplit_once('.')?.0.rsplit_once('_')?.1.parse().ok()
+        };
+        let ranked = |file: &&InputFile| {
+            ["ascend_", "msmonitor_"].iter().any(|start| file.plain_name().starts_with(start))
+        };
+        let database = self.first(Role::Database).filter(ranked);
+        self.first(Role::ProfilerInfo).and_then(last_number).or(database.and_then(last_number))
+    }
+
+    fn read_side_files(&mut self) {
+        for role in [Role::ProfilerInfo, Role::Metadata, Role::DeviceInfo] {
+            let json = match self.first(role).map(side_files::parse) {
+                Some(Ok(json)) => json,
+                Some(Err(error)) => {
+                    self.warnings.push(as_warning(&self.info.path, &error));
+                    continue;
+                }
+                None => continue,
+            };
+            let info = &mut self.info;
+            match role {
+                Role::ProfilerInfo => {
+                    side_files::apply_profiler_info(&json, info);
+                    self.age.1 = json["end_info"]["collectionTimeEnd"].as_u64();
+                }
+                Role::DeviceInfo => side_files::apply_device_info(&json, info),
+                _ => json
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .for_each(|(key, value)| side_files::apply_metadata(key, value, info)),
+            }
+            info.rank = info.rank.or(unsigned(&json["rank_id"]));
+        }
+    }
+}
+
+/// A failure that the rest of the work survives.
+pub fn as_warning(subject: &Path, error: &anyhow::Error) -> Warning {
+    match error.downcast_ref::<FileError>() {
+        Some(FileError { path, cause, remedy }) => Warning::damage(
+            path,
+            Text::new(format!("{cause}; {remedy}"), format!("无法使用：{cause}; {remedy}")),
+        ),
+        None => {
+            Warning::damage(subject, Text::verbatim(error.to_string().replace("\n  help:", ";")))
+        }
+    }
+}
+
+/// The last run of 14 to 17 digits in a name: `YYYYMMDDhhmmss`, perhaps with milliseconds.
+pub fn timestamp_in(path: &Path) -> Option<String> {
+    let name = path.file_name()?.to_string_lossy();
+    let is_timestamp = |part: &&str| {
+        (14..=17).contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_digit())
+    };
+    name.rsplit(['_', '.']).find(is_timestamp).map(str::to_owned)
+}

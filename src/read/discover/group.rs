@@ -1,0 +1,219 @@
+//! Sorts recognised files into captures.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::capture::{Capture, timestamp_in};
+use super::role::{Role, is_side_folder};
+use crate::model::{Format, Warning};
+use crate::read::input::InputFile;
+use crate::text::{Text, text};
+
+#[derive(Clone)]
+pub struct Found {
+    pub file: InputFile,
+    pub role: Role,
+    /// Whether it still has the name that the profiler gave it.
+    pub named: bool,
+}
+
+type Files = BTreeMap<Role, Vec<InputFile>>;
+
+pub const OUTPUT_FOLDER: &str = "ASCEND_PROFILER_OUTPUT";
+const VENDOR_FOLDERS: [&str; 6] =
+    [OUTPUT_FOLDER, "mindstudio_profiler_output", "analyze", "timeline", "summary", "FRAMEWORK"];
+
+fn last_name(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+/// The folder of the capture that a file belongs to.
+fn home(found: &Found) -> PathBuf {
+    let mut folder = parent(&found.file.path);
+    let in_subfolder = found.role == Role::Raw || VENDOR_FOLDERS.contains(&last_name(folder));
+    if in_subfolder && folder.file_name().is_some() {
+        folder = parent(folder);
+    }
+    // Before CANN 8, each device had its own results; later, only raw data and `info.json`.
+    let shared_by_devices =
+        matches!(found.role, Role::Raw | Role::DeviceInfo) && is_side_folder(last_name(folder));
+    if shared_by_devices { parent(folder) } else { folder }.to_owned()
+}
+
+pub fn into_captures(found: Vec<Found>, warnings: &mut Vec<Warning>) -> Vec<Capture> {
+    let mut homes: BTreeMap<PathBuf, Vec<Found>> = BTreeMap::new();
+    found.into_iter().for_each(|found| homes.entry(home(&found)).or_default().push(found));
+    join_nested(&mut homes);
+    let mut captures: Vec<Capture> =
+        homes.into_iter().flat_map(|(home, found)| split(home, found, warnings)).collect();
+    number_msprof_ranks(&mut captures);
+    keep_newest(captures, warnings)
+}
+
+fn holds(found: &[Found], wanted: impl Fn(Role) -> bool) -> bool {
+    found.iter().any(|found| wanted(found.role))
+}
+
+/// A folder inside a capture is part of it: a renamed output folder, or the `PROF_*` data from
+/// which the results were exported.
+fn join_nested(homes: &mut BTreeMap<PathBuf, Vec<Found>>) {
+    let deepest_first: Vec<PathBuf> = homes.keys().rev().cloned().collect();
+    for inner in &deepest_first {
+        let is_rank = |found: &Vec<Found>| holds(found, |role| role == Role::ProfilerInfo);
+        let part_of = |outer: &&Path| {
+            let is_part = |found: &Vec<Found>| {
+                let side_files_only =
+                    !holds(&homes[inner], Role::is_analysable) && !is_rank(&homes[inner]);
+                let only_results =
+                    is_rank(found) && !holds(found, Role::is_analysable) && !is_rank(&homes[inner]);
+                let source_data = inner
+                    .strip_prefix(outer)
+                    .is_ok_and(|below| below.to_string_lossy().starts_with("PROF_"))
+                    && (is_rank(found)
+                        || found.iter().any(|f| {
+                            f.role == Role::Raw || last_name(parent(&f.file.path)) == OUTPUT_FOLDER
+                        }));
+                let graph = side_files_only && holds(&homes[inner], |role| role == Role::Graph);
+                source_data || only_results || graph
+            };
+            homes.get(*outer).is_some_and(is_part)
+        };
+        if let Some(outer) = inner.ancestors().skip(1).take(2).find(part_of).map(Path::to_owned) {
+            let mut moved = homes.remove(inner).unwrap_or_default();
+            let target = homes.entry(outer).or_default();
+            let exported = holds(target, Role::is_timeline);
+            moved.retain(|found| {
+                !(exported && found.role.is_timeline()) && !holds(target, |role| role == found.role)
+            });
+            target.extend(moved);
+        } else if is_side_folder(last_name(inner)) {
+            let is_own = |found: &mut Found| parent(&found.file.path) == inner;
+            let own: Vec<Found> = homes.get_mut(parent(inner)).map_or(Vec::new(), |outer| {
+                outer.retain(|found| found.role != Role::Raw);
+                outer.extract_if(.., is_own).collect()
+            });
+            homes.entry(inner.clone()).or_default().extend(own);
+        }
+    }
+}
+
+/// One capture, unless people have gathered several traces, tables or databases in one folder.
+fn split(home: PathBuf, found: Vec<Found>, warnings: &mut Vec<Warning>) -> Vec<Capture> {
+    let is_rank = holds(&found, |role| role == Role::ProfilerInfo);
+    let mut by_role: BTreeMap<Role, Vec<Found>> = BTreeMap::new();
+    found.into_iter().for_each(|found| by_role.entry(found.role).or_default().push(found));
+    let (mut together, mut alone) = (Files::new(), Vec::new());
+    for (role, found) in by_role {
+        let belongs = |found: &Found| {
+            is_rank || VENDOR_FOLDERS.contains(&last_name(parent(&found.file.path)))
+        };
+        let (named, renamed): (Vec<Found>, Vec<Found>) =
+            found.into_iter().partition(|found| found.named);
+        let (inside, loose): (Vec<Found>, Vec<Found>) = renamed.into_iter().partition(belongs);
+        let chosen = if named.is_empty() { inside } else { named };
+        let mut series =
+            series(chosen.into_iter().map(|found| found.file).collect(), role, warnings);
+        if series.len() == 1 || !role.is_timeline() {
+            together.extend(series.pop().map(|files| (role, files)));
+            series.clear();
+        }
+        series.extend(
+            loose.into_iter().filter(|_| role.is_analysable()).map(|found| vec![found.file]),
+        );
+        alone.extend(
+            series
+                .into_iter()
+                .map(|files| Capture::new(files[0].path.clone(), Files::from([(role, files)]))),
+        );
+    }
+    let worth_telling = |role: &Role| {
+        role.is_analysable() || (alone.is_empty() && matches!(role, Role::Raw | Role::ProfilerInfo))
+    };
+    let home = if home.as_os_str().is_empty() { ".".into() } else { home };
+    let main = together.keys().any(worth_telling).then(|| Capture::new(home, together));
+    main.into_iter().chain(alone).collect()
+}
+
+/// Groups files that are slices of one export, and drops older exports of the same data.
+fn series(
+    mut files: Vec<InputFile>,
+    role: Role,
+    warnings: &mut Vec<Warning>,
+) -> Vec<Vec<InputFile>> {
+    files.dedup_by(|packed, plain| packed.plain_name() == plain.plain_name());
+    let from_msprof = |file: &InputFile| {
+        ["msprof", "op_summary"].iter().any(|start| file.plain_name().starts_with(start))
+    };
+    let (mut exported, others): (Vec<InputFile>, Vec<InputFile>) =
+        files.into_iter().partition(|file| role.is_timeline() && from_msprof(file));
+    // msprof exports the same capture again under a new timestamp. Slices of one export are
+    // written one after another, so none is older than the first.
+    let opens_export = |file: &&InputFile| {
+        !file.plain_name().contains("slice") || file.plain_name().contains("slice_0_")
+    };
+    let is_per_iteration = |file: &InputFile| is_side_folder(last_name(parent(parent(&file.path))));
+    let newest =
+        exported.iter().filter(opens_export).filter_map(|file| timestamp_in(&file.path)).max();
+    let stem = |file: &InputFile| {
+        file.plain_name().replace(&timestamp_in(&file.path).unwrap_or_else(|| ".".into()), "")
+    };
+    let latest: BTreeMap<String, Option<String>> =
+        exported.iter().map(|file| (stem(file), timestamp_in(&file.path))).collect();
+    for old in exported.extract_if(.., |file| {
+        let made = timestamp_in(&file.path);
+        made < latest[&stem(file)] || (!is_per_iteration(file) && made.is_some() && made < newest)
+    }) {
+        warnings.push(Warning::note(
+            &old.path,
+            Text::new("skipped: there is a newer export", "已跳过：存在更新的导出结果"),
+        ));
+    }
+    let joins = |file: &InputFile| {
+        role != Role::Database && (is_per_iteration(file) || file.plain_name().contains("slice"))
+    };
+    let (joined, single): (Vec<InputFile>, Vec<InputFile>) = exported.into_iter().partition(joins);
+    let singles = single.into_iter().chain(others).map(|file| vec![file]);
+    singles.chain((!joined.is_empty()).then_some(joined)).collect()
+}
+
+/// msprof records no rank outside a distributed job. Captures of distinct devices are then
+/// numbered by host and device.
+fn number_msprof_ranks(captures: &mut [Capture]) {
+    let mut msprof: Vec<&mut Capture> =
+        captures.iter_mut().filter(|capture| capture.info.format == Format::Msprof).collect();
+    let place = |capture: &Capture| (capture.info.host_name.clone(), capture.info.device);
+    msprof.sort_by_key(|capture| place(capture));
+    let distinct = msprof.windows(2).all(|pair| place(pair[0]) != place(pair[1]));
+    let unranked =
+        msprof.iter().all(|capture| capture.info.rank.is_none() && capture.info.device.is_some());
+    if msprof.len() > 1 && distinct && unranked {
+        msprof.into_iter().zip(0..).for_each(|(capture, rank)| capture.info.rank = Some(rank));
+    }
+}
+
+/// Captures of one rank in one folder are repeats; in different folders, different workloads.
+fn keep_newest(mut captures: Vec<Capture>, warnings: &mut Vec<Warning>) -> Vec<Capture> {
+    let key = |capture: &Capture| (parent(&capture.info.path).to_owned(), capture.info.rank);
+    let usable = |capture: &Capture| capture.files.keys().any(|role| role.is_analysable());
+    captures.sort_by(|a, b| {
+        key(a).cmp(&key(b)).then_with(|| (usable(b), &b.age).cmp(&(usable(a), &a.age)))
+    });
+    captures.dedup_by(|older, newest| {
+        let Some(rank) = older.info.rank.filter(|_| key(older) == key(newest)) else {
+            return false;
+        };
+        let kept = newest.info.path.file_name().unwrap_or_default().display();
+        let message = text!(
+            "skipped: {kept} is used for rank {rank}; pass this path to analyse it",
+            "已跳过：rank {rank} 使用的是 {kept}；如需分析此目录，请直接指定其路径"
+        );
+        warnings.push(Warning::note(&older.info.path, message));
+        true
+    });
+    captures.sort_by(|a, b| (a.info.rank, &a.info.path).cmp(&(b.info.rank, &b.info.path)));
+    captures
+}

@@ -1,0 +1,190 @@
+//! Finds the captures under a path, by content, at any depth and inside archives.
+
+mod archive;
+mod capture;
+mod group;
+mod role;
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use anyhow::{Error, Result};
+use rayon::prelude::*;
+use walkdir::WalkDir;
+
+use self::archive::Archive;
+pub use self::capture::{Capture, as_warning};
+use self::group::{Found, OUTPUT_FOLDER};
+pub use self::role::Role;
+use self::role::may_have_content;
+use super::input::{InputFile, peek, unreadable};
+use crate::error::{file_error, usage_error};
+use crate::model::Warning;
+use crate::text::text;
+
+pub struct Discovery {
+    /// By rank, then by path. Never empty.
+    pub captures: Vec<Capture>,
+    pub warnings: Vec<Warning>,
+}
+
+const WHAT_TO_PASS: &str = "pass a folder that the profiler wrote (*_ascend_pt, *_ascend_ms or PROF_*), a folder or archive of them, or a trace, kernel table or profiler database";
+
+pub fn discover(path: &Path) -> Result<Discovery> {
+    let metadata = path.metadata().map_err(|cause| match cause.kind() {
+        ErrorKind::NotFound => {
+            usage_error(format_args!("{}: no such file or folder", path.display()), WHAT_TO_PASS)
+        }
+        _ => unreadable(path, &cause),
+    })?;
+    let mut warnings = Vec::new();
+    let mut found = match metadata.is_dir() {
+        true => recognise(walk(path, &mut warnings)?, &mut warnings)?,
+        false => given_file(InputFile::on_disk(path)?, &mut warnings)?,
+    };
+    let lone_file = metadata.is_file() && matches!(&found[..], [only] if only.file.path == path);
+    if !lone_file {
+        found.sort_by(|a, b| a.file.path.cmp(&b.file.path));
+    }
+    found.extend(side_files_above(if lone_file { path.parent().unwrap_or(path) } else { path }));
+    let mut captures = group::into_captures(found, &mut warnings);
+    match &mut captures[..] {
+        [] => return Err(nothing_found(path, &warnings)),
+        [only] if lone_file => only.info.path = path.to_owned(),
+        _ => {}
+    }
+    Ok(Discovery { captures, warnings })
+}
+
+fn nothing_found(path: &Path, warnings: &[Warning]) -> Error {
+    let cause = match warnings.first() {
+        Some(warning) => {
+            format!("no usable profile found; {}: {}", warning.file, warning.message.en)
+        }
+        None if path.read_dir().is_ok_and(|mut entries| entries.next().is_none()) => {
+            "no profile found: the folder is empty".into()
+        }
+        None => "no profile found in it".into(),
+    };
+    file_error(path, cause, WHAT_TO_PASS)
+}
+
+fn walk(root: &Path, warnings: &mut Vec<Warning>) -> Result<Vec<InputFile>> {
+    root.read_dir().map_err(|cause| unreadable(root, &cause))?;
+    let entries = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+    let mut files = Vec::new();
+    for entry in entries.filter_entry(|entry| entry.depth() == 0 || !is_ignored(entry.file_name()))
+    {
+        match entry {
+            Ok(entry) if entry.file_type().is_file() => {
+                files.extend(InputFile::on_disk(entry.path()).ok())
+            }
+            Ok(_) => {}
+            Err(error) => {
+                let (Some(path), Some(cause)) = (error.path(), error.io_error()) else { continue };
+                // A dangling link matters only if its name is that of a profile's file.
+                if cause.kind() != ErrorKind::NotFound || may_have_content(path) {
+                    warnings.push(Warning::damage(
+                        path,
+                        text!("cannot be read: {cause}", "无法读取：{cause}"),
+                    ));
+                }
+            }
+        }
+    }
+    Ok(files)
+}
+
+/// Hidden files, macOS's resource forks, and results that look like input.
+fn is_ignored(name: &std::ffi::OsStr) -> bool {
+    let name = name.to_string_lossy();
+    name.starts_with('.') || matches!(&*name, "__MACOSX" | "cluster_analysis_output")
+}
+
+/// An archive is left closed if a folder of its name holds a profile: it was unpacked there.
+fn recognise(files: Vec<InputFile>, warnings: &mut Vec<Warning>) -> Result<Vec<Found>> {
+    let (archives, plain): (Vec<InputFile>, Vec<InputFile>) =
+        files.into_iter().partition(|file| Archive::by_name(file).is_some());
+    let mut found = recognise_plain(plain);
+    let unpacked = found.iter().any(|found| found.role.is_analysable());
+    for (file, archive) in archives.iter().filter_map(|file| Some((file, Archive::by_name(file)?)))
+    {
+        let stem = file.plain_name().rsplit_once('.').map(|(stem, _)| stem.to_owned());
+        let is_its_copy = |found: &Found| {
+            found
+                .file
+                .path
+                .iter()
+                .any(|part| stem.as_ref().is_some_and(|stem| part.eq_ignore_ascii_case(stem)))
+        };
+        if unpacked && found.iter().any(is_its_copy) {
+            continue;
+        }
+        match members(file, archive, warnings) {
+            Ok(members) => found.extend(members),
+            Err(error) if archives.len() == 1 && !unpacked => return Err(error),
+            Err(error) => warnings.push(as_warning(&file.path, &error)),
+        }
+    }
+    Ok(found)
+}
+
+fn members(file: &InputFile, archive: Archive, warnings: &mut Vec<Warning>) -> Result<Vec<Found>> {
+    let mut members = archive.members(file, warnings)?;
+    members.retain(|member| {
+        !member.path.strip_prefix(&file.path).is_ok_and(|inner| inner.iter().any(is_ignored))
+    });
+    Ok(recognise_plain(members))
+}
+
+fn recognise_plain(files: Vec<InputFile>) -> Vec<Found> {
+    let identify = |file: InputFile| {
+        let named = Role::by_name(&file.path);
+        let role =
+            named.or_else(|| may_have_content(&file.path).then(|| Role::by_content(&file))?)?;
+        Some(Found { file, role, named: named.is_some() })
+    };
+    files.into_par_iter().filter_map(identify).collect()
+}
+
+/// A file that the user named is taken by its content whatever its name, and must be usable.
+fn given_file(file: InputFile, warnings: &mut Vec<Warning>) -> Result<Vec<Found>> {
+    if let Some(archive) = Archive::by_content(&file).or_else(|| Archive::by_name(&file)) {
+        return members(&file, archive, warnings);
+    }
+    let (head, _) =
+        peek(file.open_text(None)?, 4096).map_err(|cause| unreadable(&file.path, &cause))?;
+    // What only resembles a profile goes to the reader, which can say what is wrong with it.
+    let resembles = match head.trim_ascii_start().first() {
+        None => return Err(file_error(&file.path, "the file is empty", super::input::COPY_AGAIN)),
+        Some(b'[') => Some(Role::Trace),
+        _ if head.starts_with(b"SQLite") || file.plain_name().ends_with(".db") => {
+            Some(Role::Database)
+        }
+        _ => file.plain_name().ends_with(".csv").then_some(Role::KernelTable),
+    };
+    match Role::by_content(&file).or(Role::by_name(&file.path)).or(resembles) {
+        Some(role) if role.is_analysable() => Ok(vec![Found { file, role, named: true }]),
+        _ => Err(file_error(
+            &file.path,
+            "not a trace, kernel table, step table or profiler database",
+            WHAT_TO_PASS,
+        )),
+    }
+}
+
+/// The rank and the settings are recorded beside the output folder, not in it.
+fn side_files_above(folder: &Path) -> Vec<Found> {
+    let above = folder.parent().filter(|_| folder.ends_with(OUTPUT_FOLDER));
+    let list = |above: &Path| {
+        if above.as_os_str().is_empty() { Path::new(".") } else { above }.read_dir().ok()
+    };
+    let names = above.and_then(list).into_iter().flatten().flatten().map(|entry| entry.file_name());
+    let side_file = |name| {
+        let file = InputFile::on_disk(&above?.join(name)).ok()?;
+        let role = Role::by_name(&file.path)
+            .filter(|role| matches!(role, Role::ProfilerInfo | Role::Metadata))?;
+        Some(Found { file, role, named: true })
+    };
+    names.filter_map(side_file).collect()
+}

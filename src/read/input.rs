@@ -1,0 +1,256 @@
+//! One input file, wherever it lies and however it is packed or encoded.
+
+use std::fs::File;
+use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Error, Result};
+use encoding_rs::{UTF_16BE, UTF_16LE};
+use tempfile::TempPath;
+
+use super::limits::{Limit, MAX_EXPANSION};
+use crate::error::file_error;
+use crate::output::console::Progress;
+
+pub type Stream<'a> = Box<dyn Read + Send + 'a>;
+
+/// What to do about a file that cannot be read through.
+pub const COPY_AGAIN: &str =
+    "copy the file again from where it was captured, or export the profile again";
+
+#[derive(Clone, Debug)]
+pub struct InputFile {
+    /// For messages and discovery. A member of an archive appears below the archive's path.
+    pub path: PathBuf,
+    /// As stored.
+    pub size: u64,
+    pub(super) location: Location,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Location {
+    Disk,
+    /// A stretch of an archive, stored as it is or deflated.
+    Member {
+        archive: Arc<Path>,
+        offset: u64,
+        deflated: bool,
+        checksum: Option<u32>,
+    },
+    /// A member of an archive that can only be read from its start.
+    Unpacked(Arc<TempPath>),
+}
+
+/// A path that SQLite can open. A temporary one lives as long as this does.
+pub enum LocalFile {
+    Original(PathBuf),
+    Temporary(Arc<TempPath>),
+}
+
+impl LocalFile {
+    pub fn path(&self) -> &Path {
+        match self {
+            Self::Original(path) => path,
+            Self::Temporary(path) => path,
+        }
+    }
+}
+
+impl InputFile {
+    pub fn on_disk(path: &Path) -> Result<Self> {
+        let size = path.metadata().map_err(|cause| unreadable(path, &cause))?.len();
+        Ok(Self { path: path.to_owned(), size, location: Location::Disk })
+    }
+
+    /// The file's name in lower case, without a `.gz` or `.zst` ending.
+    pub fn plain_name(&self) -> String {
+        plain_name(&self.path)
+    }
+
+    /// The content, unpacked if it is gzip or Zstandard.
+    pub fn open<'a>(&self, progress: Option<&'a Progress>) -> Result<Stream<'a>> {
+        let open = || {
+            let stored: Stream = Box::new(Metered { input: self.open_stored()?, progress });
+            let mut member = stored;
+            if let Location::Member { deflated, checksum, .. } = self.location {
+                if deflated {
+                    member = Box::new(flate2::read::DeflateDecoder::new(member));
+                }
+                if let Some(expected) = checksum {
+                    member = Box::new(Verified { input: flate2::CrcReader::new(member), expected });
+                }
+            }
+            let allowance = self.size.saturating_mul(MAX_EXPANSION);
+            Ok(Box::new(Bounded { input: unpack(member)?, allowance }) as Stream)
+        };
+        open().map_err(|cause| unreadable(&self.path, &cause))
+    }
+
+    /// The content without a byte-order mark, and as UTF-8 if it is UTF-16.
+    pub fn open_text<'a>(&self, progress: Option<&'a Progress>) -> Result<Stream<'a>> {
+        decode(self.open(progress)?).map_err(|cause| unreadable(&self.path, &cause))
+    }
+
+    /// The whole text of a small file. Text that is not UTF-8 is taken for GBK.
+    pub fn read_text(&self) -> Result<String> {
+        let mut bytes = Vec::new();
+        let read = self.open_text(None)?.read_to_end(&mut bytes);
+        read.map_err(|cause| unreadable(&self.path, &cause))?;
+        Ok(String::from_utf8(bytes).unwrap_or_else(|other| decode_legacy(other.as_bytes()).into()))
+    }
+
+    pub fn to_local(&self) -> Result<LocalFile> {
+        let copy = |cause| unreadable(&self.path, &cause);
+        let (head, _) = self.open_stored().and_then(|stored| peek(stored, 4)).map_err(copy)?;
+        Ok(match &self.location {
+            Location::Disk if !is_packed(&head) => LocalFile::Original(self.path.clone()),
+            Location::Unpacked(path) if !is_packed(&head) => LocalFile::Temporary(path.clone()),
+            _ => LocalFile::Temporary(Arc::new(spill(&mut self.open(None)?).map_err(copy)?)),
+        })
+    }
+
+    fn open_stored(&self) -> io::Result<Stream<'static>> {
+        Ok(match &self.location {
+            Location::Disk => Box::new(File::open(&self.path)?),
+            Location::Unpacked(path) => Box::new(File::open(&**path)?),
+            Location::Member { archive, offset, .. } => {
+                let mut file = File::open(archive)?;
+                file.seek(SeekFrom::Start(*offset))?;
+                Box::new(file.take(self.size))
+            }
+        })
+    }
+}
+
+pub fn plain_name(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    name.trim_end_matches(".gz").trim_end_matches(".zst").to_owned()
+}
+
+/// The error for a failed read.
+pub fn unreadable(path: &Path, cause: &io::Error) -> Error {
+    match (Limit::behind(cause), cause.kind()) {
+        (Some(limit), _) => limit.refuse(path),
+        (_, io::ErrorKind::PermissionDenied) => {
+            file_error(path, cause, "ask its owner for read permission")
+        }
+        (_, io::ErrorKind::StorageFull) => {
+            file_error(path, cause, "set TMPDIR to a folder with free space")
+        }
+        _ => file_error(path, format_args!("cannot be read: {cause}"), COPY_AGAIN),
+    }
+}
+
+/// Text from a Chinese Windows program, which saves GBK.
+pub fn decode_legacy(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    match std::str::from_utf8(bytes) {
+        Ok(text) => text.into(),
+        Err(_) => (encoding_rs::GB18030.decode_without_bom_handling_and_without_replacement(bytes))
+            .unwrap_or_else(|| encoding_rs::WINDOWS_1252.decode_without_bom_handling(bytes).0),
+    }
+}
+
+/// Copies a stream to a temporary file.
+pub(super) fn spill(input: &mut dyn Read) -> io::Result<TempPath> {
+    let mut file = tempfile::NamedTempFile::new()?;
+    io::copy(&mut BufReader::with_capacity(1 << 18, input), &mut file)?;
+    Ok(file.into_temp_path())
+}
+
+/// Up to `count` bytes from the start, and a stream of all that follows them. An error after the
+/// first byte is left for the next read to meet, so that what came before it is kept.
+pub fn peek(mut input: Stream<'_>, count: u64) -> io::Result<(Vec<u8>, Stream<'_>)> {
+    let mut head = Vec::new();
+    match input.by_ref().take(count).read_to_end(&mut head) {
+        Ok(_) => Ok((head, input)),
+        Err(error) if head.is_empty() => Err(error),
+        Err(error) => Ok((head, Box::new(Failed(Some(error))))),
+    }
+}
+
+const GZIP: [u8; 2] = [0x1f, 0x8b];
+const ZSTANDARD: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+
+pub(super) fn is_packed(head: &[u8]) -> bool {
+    head.starts_with(&GZIP) || head.starts_with(&ZSTANDARD)
+}
+
+fn unpack(input: Stream<'_>) -> io::Result<Stream<'_>> {
+    let (head, rest) = peek(input, 4)?;
+    let whole = Cursor::new(head.clone()).chain(rest);
+    Ok(if head.starts_with(&GZIP) {
+        Box::new(flate2::read::MultiGzDecoder::new(whole))
+    } else if head.starts_with(&ZSTANDARD) {
+        Box::new(zstd::Decoder::new(whole)?)
+    } else {
+        Box::new(whole)
+    })
+}
+
+fn decode(input: Stream<'_>) -> io::Result<Stream<'_>> {
+    let (head, rest) = peek(input, 6)?;
+    let encoding = match head[..] {
+        [0xff, 0xfe, ..] | [1..=255, 0, 1..=255, 0, ..] => UTF_16LE,
+        [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255, ..] => UTF_16BE,
+        _ => {
+            let marks = head.chunks(3).take_while(|bytes| *bytes == b"\xef\xbb\xbf").count();
+            return Ok(Box::new(Cursor::new(head[3 * marks..].to_vec()).chain(rest)));
+        }
+    };
+    let mut transcoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+    Ok(Box::new(
+        transcoder.encoding(Some(encoding)).strip_bom(true).build(Cursor::new(head).chain(rest)),
+    ))
+}
+
+struct Failed(Option<io::Error>);
+
+impl Read for Failed {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        self.0.take().map_or(Ok(0), Err)
+    }
+}
+
+struct Metered<'a> {
+    input: Stream<'a>,
+    progress: Option<&'a Progress>,
+}
+
+impl Read for Metered<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.input.read(buffer)?;
+        self.progress.inspect(|progress| progress.advance(count as u64));
+        Ok(count)
+    }
+}
+
+struct Bounded<'a> {
+    input: Stream<'a>,
+    allowance: u64,
+}
+
+impl Read for Bounded<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.input.read(buffer)?;
+        let left = self.allowance.checked_sub(count as u64);
+        self.allowance = left.ok_or_else(|| io::Error::other(Limit::Expansion))?;
+        Ok(count)
+    }
+}
+
+struct Verified<'a> {
+    input: flate2::CrcReader<Stream<'a>>,
+    expected: u32,
+}
+
+impl Read for Verified<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.input.read(buffer)? {
+            0 if !buffer.is_empty() && self.input.crc().sum() != self.expected => {
+                Err(io::Error::other("the content does not match the archive's checksum"))
+            }
+            count => Ok(count),
+        }
+    }
+}

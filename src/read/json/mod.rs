@@ -1,0 +1,15 @@
+//! Streams the events of a Chrome trace of any size, in parallel and with bounded memory.
+//!
+//! This parser is our own because it must hand out strings undecoded (a call stack is decoded
+//! once, not once per event), tell a cut-off text from a wrong one, and resume after damage.
+
+mod blocks;
+mod cursor;
+mod events;
+mod scan;
+#[cfg(test)]
+mod tests;
+
+pub use cursor::Value;
+pub use events::{Event, Events};
+pub use scan::{Chunking, Flaw, ScanError, Scanned, scan};

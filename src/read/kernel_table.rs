@@ -1,0 +1,198 @@
+//! `kernel_details.csv` and `op_summary*.csv`: a row per kernel or collective.
+
+use anyhow::Result;
+
+use super::csv::{Column, CsvFile, Header, Rejected, Row};
+use super::input::InputFile;
+use super::intern::{Memo, SharedNames};
+use super::recording::{Recording, is_collective_name};
+use crate::model::{Core, Counters, Kernel, Name, Task, Tensors, Warning};
+use crate::text::Text;
+use crate::time::{Span, Timestamp};
+
+const NAME: &str = "Name|Op Name|Kernel Name";
+const DURATION: &str = "Duration|Task Duration";
+const START: &str = "Start Time|Task Start Time";
+const CORE: &str = "Accelerator Core|Task Type";
+
+pub const REQUIRED: [&str; 2] = [NAME, DURATION];
+/// What tells a renamed kernel table from other tables of names and durations.
+pub const TELLING: [&str; 3] = [NAME, DURATION, CORE];
+
+/// Reads the slices of one table.
+pub fn read(files: &[InputFile], names: &SharedNames) -> Result<Recording> {
+    let mut table = Recording::default();
+    let mut memo = Memo::default();
+    let mut starts = StartTimes::default();
+    for (index, file) in files.iter().enumerate() {
+        let csv = CsvFile::open(file, &REQUIRED)?;
+        if index == 0 {
+            table.counters =
+                Counters::new(counter_columns(&csv.header).map(|(name, _)| name).collect());
+        }
+        let columns = Columns::locate(&csv.header, &table.counters);
+        let warnings = csv.for_each_row(|row| {
+            let mut kernel =
+                columns.kernel(row, &mut starts, |column| row.name(column, &mut memo, names))?;
+            kernel.counters = columns.counters(row, &mut table.counters)?;
+            let named = std::str::from_utf8(row.bytes(columns.name)).is_ok_and(is_collective_name);
+            table.add_row(kernel, named || kernel.core == Core::Communication);
+            Ok(())
+        })?;
+        table.warnings.extend(warnings);
+    }
+    if let (Some(problem), Some(file)) = (starts.problem(), files.first()) {
+        table.device.unordered = true;
+        table.warnings.push(Warning::damage(&file.path, problem));
+    }
+    Ok(table)
+}
+
+fn counter_columns(header: &Header) -> impl Iterator<Item = (String, Column)> {
+    const PREFIXES: [&str; 4] = ["aic_", "aiv_", "aicore_", "cube_"];
+    const PIPES: [&str; 5] = ["mac_", "vec_", "scalar_", "mte", "fixpipe_"];
+    const ENDINGS: [&str; 5] = ["_ratio", "_rate", "_cycles", "_bw", "_bound"];
+    let is_counter = |name: &str| {
+        PREFIXES.iter().chain(&PIPES).any(|prefix| name.starts_with(prefix))
+            || ENDINGS.iter().any(|ending| name.ends_with(ending))
+    };
+    let named = header.columns().map(|(title, column)| (Counters::canonical(title), column));
+    named.filter(move |(name, _)| is_counter(name))
+}
+
+struct Columns {
+    name: Option<Column>,
+    start: Option<Column>,
+    duration: Option<Column>,
+    op_type: Option<Column>,
+    core: Option<Column>,
+    state: Option<Column>,
+    step: Option<Column>,
+    /// Device, stream, task, model, blocks and mixed blocks.
+    ids: [Option<Column>; 6],
+    /// Shapes, types and formats, of inputs and of outputs.
+    tensors: [[Option<Column>; 3]; 2],
+    /// In the order of the counter table.
+    counters: Vec<Option<Column>>,
+}
+
+impl Columns {
+    fn locate(header: &Header, counters: &Counters) -> Self {
+        let find = |aliases: &str| header.find(aliases);
+        let tensors =
+            |side| ["Shapes", "Data Types", "Formats"].map(|part| find(&format!("{side} {part}")));
+        let counter = |name: &String| {
+            counter_columns(header).find(|found| found.0 == *name).map(|found| found.1)
+        };
+        let ids = [
+            "Device ID",
+            "Stream ID",
+            "Task ID",
+            "Model ID",
+            "Block Dim|Block Num",
+            "Mix Block Dim|Mix Block Num",
+        ];
+        Self {
+            name: find(NAME),
+            start: find(START),
+            duration: find(DURATION),
+            op_type: find("Type|OP Type"),
+            core: find(CORE),
+            state: find("OP State"),
+            step: find("Step ID"),
+            ids: ids.map(find),
+            tensors: ["Input", "Output"].map(tensors),
+            counters: counters.columns().iter().map(counter).collect(),
+        }
+    }
+
+    fn kernel(
+        &self,
+        row: &Row,
+        starts: &mut StartTimes,
+        mut name: impl FnMut(Option<Column>) -> Name,
+    ) -> Result<Kernel, Rejected> {
+        let duration = row.duration(self.duration)?.ok_or(Rejected::Lacks("Duration"))?;
+        let span = Span::at(starts.read(row, self.start)?, duration);
+        let [device, stream, id, model, blocks, mix_blocks] = self.ids.map(|column| row.id(column));
+        let recorded_step = row.integer(self.step);
+        let [inputs, outputs] = self.tensors.map(|columns| {
+            let [shapes, types, formats] = columns.map(&mut name);
+            Tensors { shapes, types, formats }
+        });
+        let state = row.bytes(self.state);
+        Ok(Kernel {
+            task: Task {
+                span,
+                name: name(self.name),
+                device,
+                stream,
+                id,
+                model,
+                recorded_step,
+                ..Task::default()
+            },
+            op_type: name(self.op_type),
+            core: Core::parse(row.bytes(self.core)),
+            dynamic: (!state.is_empty()).then(|| !state.eq_ignore_ascii_case(b"static")),
+            blocks: blocks.unwrap_or(0),
+            mix_blocks: mix_blocks.unwrap_or(0),
+            inputs,
+            outputs,
+            counters: None,
+        })
+    }
+
+    fn counters(&self, row: &Row, table: &mut Counters) -> Result<Option<u32>, Rejected> {
+        if self.counters.iter().all(|&column| row.bytes(column).is_empty()) {
+            return Ok(None);
+        }
+        let index = table.add_row();
+        for (value, &column) in table.row_mut(index).iter_mut().zip(&self.counters) {
+            *value = row.number(column)?.unwrap_or(f64::NAN);
+        }
+        Ok(Some(index))
+    }
+}
+
+/// Watches the start times for signs that they no longer place the kernels.
+#[derive(Default)]
+struct StartTimes {
+    absent: bool,
+    in_exponent_form: bool,
+    count: usize,
+    /// Spreadsheets keep 15 digits, which zeroes the last whole digit of epoch microseconds.
+    of_fifteen_digits: usize,
+}
+
+impl StartTimes {
+    fn read(&mut self, row: &Row, column: Option<Column>) -> Result<Timestamp, Rejected> {
+        if column.is_none() {
+            self.absent = true;
+            return Ok(Timestamp::default());
+        }
+        let start = row.moment(column)?.ok_or(Rejected::Lacks("Start Time"))?;
+        self.in_exponent_form |= start.rounded;
+        self.count += 1;
+        self.of_fifteen_digits +=
+            usize::from(start.at.0 >= 10_i64.pow(18) && start.at.0 % 10_000 == 0);
+        Ok(start.at)
+    }
+
+    fn problem(&self) -> Option<Text> {
+        const BEYOND_CHANCE: usize = 8;
+        if self.absent {
+            return Some(Text::new(
+                "it has no Start Time column, so only its durations are used",
+                "缺少 Start Time 列，仅使用其中的耗时",
+            ));
+        }
+        let all_rounded = self.count >= BEYOND_CHANCE && self.of_fifteen_digits == self.count;
+        (self.in_exponent_form || all_rounded).then(|| {
+            Text::new(
+                "a spreadsheet has rounded its start times, so only its durations are used; pass the profiler's original file",
+                "开始时间已被表格软件舍入，仅使用其中的耗时；请改用 profiler 生成的原始文件",
+            )
+        })
+    }
+}

@@ -1,0 +1,25 @@
+//! From files to profiles. Readers keep what they can and say what they dropped; only unusable
+//! input is an error. No input is ever modified.
+
+mod assemble;
+mod csv;
+mod database;
+mod discover;
+mod graph_dump;
+mod input;
+mod intern;
+mod json;
+mod kernel_table;
+mod limits;
+mod load;
+mod memory_tables;
+mod recording;
+mod side_files;
+mod sqlite;
+mod step_table;
+mod trace;
+mod traffic;
+
+pub use discover::{Capture, Discovery, Role, as_warning, discover};
+pub use input::InputFile;
+pub use load::{LoadOptions, Source, load, progress_over, shell_word};

@@ -1,0 +1,79 @@
+//! `profiler_info*.json`, `profiler_metadata.json` and `info.json.*`: how a capture was made.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::input::{COPY_AGAIN, InputFile};
+use crate::error::file_error;
+use crate::model::{Group, Info, group_hash};
+
+pub fn parse(file: &InputFile) -> Result<Value> {
+    let invalid =
+        |cause| file_error(&file.path, format_args!("not valid JSON: {cause}"), COPY_AGAIN);
+    serde_json::from_str(&file.read_text()?).map_err(invalid)
+}
+
+/// A number that may be written as a string. -1 means unknown.
+pub fn unsigned(value: &Value) -> Option<u32> {
+    let number = value.as_u64().or_else(|| value.as_str()?.trim().parse().ok())?;
+    number.try_into().ok().filter(|&number| number != u32::MAX)
+}
+
+pub fn apply_profiler_info(json: &Value, info: &mut Info) {
+    let options = &json["config"]["experimental_config"];
+    let option = |name: &str| options.get(format!("_{name}")).unwrap_or(&options[name]);
+    let level = option("profiler_level").as_str().and_then(|level| level.strip_prefix("Level"));
+    info.settings.level = level.and_then(|digit| digit.parse().ok());
+    info.settings.records_gc = option("gc_detect_threshold").is_number();
+    for (key, component) in
+        [("cann_version", "cann"), ("torch_npu_version", "torch_npu"), ("ms_version", "mindspore")]
+    {
+        if let Some(version) = json[key].as_str() {
+            info.versions.insert(component.to_owned(), version.to_owned());
+        }
+    }
+}
+
+/// One entry of `profiler_metadata.json`, or one row of a database's `META_DATA`.
+pub fn apply_metadata(key: &str, value: &Value, info: &mut Info) {
+    let Some(entries) = value.as_object() else { return };
+    match key {
+        "ENV_VARIABLES" => {
+            let text = |value: &Value| match value {
+                Value::String(text) => text.clone(),
+                Value::Null => String::new(),
+                other => other.to_string(),
+            };
+            info.environment =
+                Some(entries.iter().map(|(name, value)| (name.clone(), text(value))).collect());
+        }
+        "distributed_args" => {
+            let sizes = entries.iter().filter(|(name, _)| name.ends_with("_size"));
+            info.parallelism =
+                sizes.filter_map(|(name, size)| Some((name.clone(), unsigned(size)?))).collect();
+        }
+        "parallel_group_info" => {
+            info.groups = entries.iter().map(|(id, entry)| group(id, entry)).collect()
+        }
+        _ => {}
+    }
+}
+
+fn group(id: &str, entry: &Value) -> Group {
+    let members = entry["global_ranks"].as_array().into_iter().flatten();
+    let mut ranks: Vec<u32> = members.filter_map(unsigned).collect();
+    ranks.sort_unstable();
+    let name = entry["group_name"].as_str().unwrap_or_default().to_owned();
+    Group { id: id.to_owned(), hash: group_hash(id), name, ranks }
+}
+
+pub fn apply_device_info(json: &Value, info: &mut Info) {
+    let device = &json["DeviceInfo"][0];
+    let positive = |key: &str| unsigned(&device[key]).filter(|&value| value > 0);
+    let chip = &mut info.chip;
+    chip.cube_cores = chip.cube_cores.or(positive("ai_core_num"));
+    chip.vector_cores = chip.vector_cores.or(positive("aiv_num"));
+    chip.megahertz = chip.megahertz.or(positive("aic_frequency").map(f64::from));
+    info.device = info.device.or(unsigned(&device["id"]));
+    info.host_name = info.host_name.take().or_else(|| Some(json["hostname"].as_str()?.to_owned()));
+}

@@ -1,0 +1,102 @@
+//! A trace's events, compact and interned, before their processes are known.
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
+use crate::model::{FrequencySample, HostEvent, Layer, Name, PlaneTask, Task};
+use crate::time::{Span, Timestamp};
+
+/// A process and a thread. An id that is not a number is replaced by a hash of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LaneId {
+    pub pid: u64,
+    pub tid: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SliceKind {
+    /// The category shows that it is a host event.
+    Host(Layer),
+    /// It has no category, so its process decides.
+    Plain,
+}
+
+/// An event whose category or arguments show that it ran on the device.
+pub struct DeviceEvent {
+    pub lane: LaneId,
+    pub task: Task,
+    pub kind: DeviceKind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum DeviceKind {
+    Kernel(crate::model::Core),
+    GpuKernel,
+    Copy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FlowKind {
+    OperatorToTask,
+    CallToTask,
+    ForwardToBackward,
+}
+
+/// One end of a flow. It has the lane and the start time of the event that it belongs to.
+#[derive(Clone, Copy)]
+pub struct FlowEnd {
+    pub kind: FlowKind,
+    pub is_start: bool,
+    /// A hash of the id, which may be text or too large for any integer.
+    pub id: u64,
+    pub tid: u64,
+    pub at: Timestamp,
+}
+
+/// What the metadata events say. The thread is absent where it is about a process.
+pub enum Label {
+    ProcessName(Name),
+    ProcessLabels(Name),
+    ThreadName(Name),
+    ThreadOrder(u64),
+}
+
+/// A change in a GPU's allocated memory.
+pub struct MemoryEvent {
+    pub tid: u64,
+    pub at: Timestamp,
+    pub address: Option<u64>,
+    pub bytes: f64,
+    /// Allocated and reserved.
+    pub totals: Option<(f64, f64)>,
+}
+
+#[derive(Default)]
+pub struct Lanes {
+    pub slices: IndexMap<(LaneId, SliceKind), Vec<HostEvent>, FxBuildHasher>,
+    pub device: Vec<DeviceEvent>,
+    pub planes: Vec<(LaneId, PlaneTask)>,
+    pub flows: Vec<FlowEnd>,
+    pub labels: Vec<(LaneId, Label)>,
+    pub frequency: Vec<FrequencySample>,
+    pub memory: Vec<MemoryEvent>,
+    /// Iterations of a compiled graph, as the device saw them.
+    pub iterations: Vec<(i64, Span)>,
+    pub unusable: usize,
+}
+
+impl Lanes {
+    pub fn append(&mut self, later: Self) {
+        for (key, events) in later.slices {
+            self.slices.entry(key).or_default().extend(events);
+        }
+        self.device.extend(later.device);
+        self.planes.extend(later.planes);
+        self.flows.extend(later.flows);
+        self.labels.extend(later.labels);
+        self.frequency.extend(later.frequency);
+        self.memory.extend(later.memory);
+        self.iterations.extend(later.iterations);
+        self.unusable += later.unusable;
+    }
+}

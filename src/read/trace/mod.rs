@@ -1,0 +1,112 @@
+//! Chrome traces from Ascend profilers and from PyTorch on a GPU.
+//!
+//! Process names may come after their events, so events are first collected by lane, and given
+//! their meaning once the whole file is read.
+
+mod collect;
+mod lanes;
+mod resolve;
+
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Error, Result};
+use serde_json::{Map, Value};
+
+use self::collect::Collector;
+use self::lanes::Lanes;
+use super::input::{COPY_AGAIN, InputFile, unreadable};
+use super::intern::SharedNames;
+use super::json::{Chunking, Events, Flaw, ScanError, Scanned, scan};
+use super::limits::Limit;
+use super::recording::Recording;
+use super::side_files::unsigned;
+use crate::error::file_error;
+use crate::model::{Info, Warning};
+use crate::output::console::Progress;
+use crate::text::{Text, counted, text};
+
+/// Reads the slices of one trace.
+pub fn read(
+    files: &[InputFile],
+    names: &SharedNames,
+    progress: Option<&Progress>,
+) -> Result<Recording> {
+    let Some(first) = files.first() else { return Ok(Recording::default()) };
+    // Collectors outlive a block so that their memos stay warm.
+    let idle_collectors: Mutex<Vec<Collector>> = Mutex::default();
+    let pool = || idle_collectors.lock().unwrap_or_else(PoisonError::into_inner);
+    let parse = |events: &mut Events| {
+        let mut collector = pool().pop().unwrap_or_else(|| Collector::new(names));
+        let lanes = collector.collect(events);
+        pool().push(collector);
+        lanes
+    };
+    let (mut lanes, mut members, mut warnings) = (Lanes::default(), Map::new(), Vec::new());
+    for file in files {
+        let scanned =
+            scan(file.open_text(progress)?, Chunking::default(), parse, |part| lanes.append(part));
+        let scanned = scanned.map_err(|error| refusal(file, error))?;
+        let losses = losses(file, &scanned, std::mem::take(&mut lanes.unusable))?;
+        warnings.extend(losses.into_iter().map(|message| Warning::damage(&file.path, message)));
+        members.extend(scanned.members);
+    }
+    drop(idle_collectors);
+    let mut recording = resolve::resolve(&first.path, lanes, names)?;
+    apply_members(&members, &mut recording.info);
+    recording.warnings = warnings;
+    Ok(recording)
+}
+
+/// What a GPU trace says about itself beside its events.
+fn apply_members(members: &Map<String, Value>, info: &mut Info) {
+    info.rank =
+        members.get("distributedInfo").and_then(|distributed| unsigned(&distributed["rank"]));
+    let chip = members.get("deviceProperties").and_then(|devices| devices[0]["name"].as_str());
+    info.chip.name = chip.map(str::to_owned);
+}
+
+fn losses(file: &InputFile, scanned: &Scanned, unusable: usize) -> Result<Vec<Text>> {
+    let describe = |flaw: &Flaw| match *flaw {
+        Flaw::CutOff { offset } => text!(
+            "the trace is cut off at byte {offset}; its complete events are used, but whatever the exporter writes last, such as the links from operators to kernels, is missing",
+            "trace 在第 {offset} 字节处被截断；已使用其中完整的事件，但导出时最后写入的内容（如算子到 kernel 的连线）缺失"
+        ),
+        Flaw::Unreadable { places, first_offset } => {
+            let counted = counted(places, "place");
+            text!(
+                "the trace is malformed in {counted}, first at byte {first_offset}; the events there are lost",
+                "trace 有 {places} 处格式错误，第一处在第 {first_offset} 字节；这些位置的事件已丢失"
+            )
+        }
+    };
+    let mut losses: Vec<Text> = scanned.flaws.iter().map(describe).collect();
+    if let Some(cause) = &scanned.read_error {
+        if let Some(limit) = Limit::behind(cause) {
+            return Err(limit.refuse(&file.path));
+        }
+        losses.push(text!("reading stopped early: {cause}", "读取提前中止：{cause}"));
+    }
+    if unusable > 0 {
+        let events = counted(unusable, "event");
+        losses.push(text!(
+            "{events} without a valid phase, time or duration",
+            "有 {unusable} 个事件缺少有效的类型、时间或时长"
+        ));
+    }
+    Ok(losses)
+}
+
+fn refusal(file: &InputFile, error: ScanError) -> Error {
+    let at = |offset: u64| format!("{} at byte {offset}", file.path.display());
+    match error {
+        ScanError::Empty => file_error(&file.path, "the file is empty", COPY_AGAIN),
+        ScanError::NotATrace => file_error(
+            &file.path,
+            "not a trace: expected a JSON array of events, or an object with traceEvents",
+            COPY_AGAIN,
+        ),
+        ScanError::Read(cause) => unreadable(&file.path, &cause),
+        ScanError::TooDeep { offset } => Limit::Depth.refuse(at(offset).as_ref()),
+        ScanError::TooLarge { offset } => Limit::Record.refuse(at(offset).as_ref()),
+    }
+}

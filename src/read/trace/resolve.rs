@@ -1,0 +1,343 @@
+//! Gives collected events their meaning, now that processes and threads have names.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::collect::classify_task;
+use super::lanes::{
+    DeviceEvent, DeviceKind, FlowEnd, FlowKind, Label, LaneId, Lanes, MemoryEvent, SliceKind,
+};
+use crate::model::{
+    Allocation, Collective, Core, Device, EventId, Format, Host, HostEvent, Kernel, Layer, Memory,
+    MemorySample, Name, Names, PlaneTask, StepMark, Task,
+};
+use crate::read::intern::SharedNames;
+use crate::read::recording::{
+    Recording, build_host, is_collective_name, order_planes, plane_role, sort_by_start,
+};
+use crate::time::Timestamp;
+
+pub fn resolve(file: &Path, mut lanes: Lanes, shared: &SharedNames) -> Result<Recording> {
+    let mut recording = Recording::default();
+    let device = &mut recording.device;
+    let mut tracks = Vec::new();
+    // The lock must not be held while waiting for other threads' work, which may need it.
+    let gpu = {
+        let names = &mut *shared.lock();
+        let legend = Legend::new(&lanes.labels, names);
+        let mut groups: BTreeMap<LaneId, Vec<Collective>> = BTreeMap::new();
+        for ((lane, kind), events) in lanes.slices {
+            match (kind, legend.process(lane, &events, names)) {
+                (SliceKind::Host(layer), _) | (_, Process::Host(layer)) => {
+                    tracks.push((lane.tid, layer, events))
+                }
+                (_, Process::Hardware) => lanes
+                    .device
+                    .extend(events.iter().filter_map(|event| untyped_task(lane, event, names))),
+                (_, Process::Communication) if legend.is_plane(lane) => {
+                    lanes.planes.extend(
+                        events.iter().filter_map(|event| bare_plane_task(lane, event, names)),
+                    );
+                }
+                (_, Process::Communication) => {
+                    drop(groups.insert(lane, legend.collectives(lane, &events, names)))
+                }
+                (_, Process::Overlap) => add_overlap(device, &events, names),
+                (_, Process::Other) => {}
+            }
+        }
+        attach_planes(&mut groups, lanes.planes, &legend);
+        device.collectives = groups.into_values().flatten().collect();
+        add_tasks(device, lanes.device, &legend, names)
+    };
+    device.frequency = lanes.frequency;
+    if !lanes.iterations.is_empty() {
+        // Only compiled graphs have iterations, though old traces give their tasks no model id.
+        device.tasks_mut().for_each(|task| task.model = task.model.or(Some(0)));
+    }
+    sort_by_start(&mut device.kernels, |kernel| &kernel.task);
+    sort_by_start(&mut device.collectives, |collective| &collective.task);
+    recording.host = build_host(file, tracks)?;
+    follow_flows(lanes.flows, &mut recording.host, device);
+    recording.memory = gpu_memory(lanes.memory, &recording.host);
+    recording.step_marks = lanes
+        .iterations
+        .into_iter()
+        .map(|(id, span)| StepMark { id, span, thread: None })
+        .collect();
+    if gpu {
+        recording.info.format = Format::Kineto;
+    }
+    Ok(recording)
+}
+
+#[derive(Clone, Copy)]
+enum Process {
+    Host(Layer),
+    Hardware,
+    Communication,
+    Overlap,
+    Other,
+}
+
+/// What the metadata events say about each lane.
+#[derive(Default)]
+struct Legend {
+    processes: FxHashMap<u64, Process>,
+    devices: FxHashMap<u64, u32>,
+    threads: FxHashMap<LaneId, String>,
+    orders: FxHashMap<LaneId, u64>,
+}
+
+impl Legend {
+    fn new(labels: &[(LaneId, Label)], names: &Names) -> Self {
+        let mut legend = Self::default();
+        for (lane, label) in labels {
+            match *label {
+                Label::ProcessName(name) => {
+                    drop(legend.processes.insert(lane.pid, process_named(names.text(name))))
+                }
+                Label::ProcessLabels(name) => {
+                    let device = names
+                        .text(name)
+                        .strip_prefix("NPU")
+                        .and_then(|id| id.trim().parse::<u32>().ok());
+                    legend.devices.extend(device.map(|device| (lane.pid, device)));
+                }
+                Label::ThreadName(name) => {
+                    drop(legend.threads.insert(*lane, names.text(name).to_owned()))
+                }
+                Label::ThreadOrder(order) => drop(legend.orders.insert(*lane, order)),
+            }
+        }
+        legend
+    }
+
+    /// A process may have no name, as when the trace is cut off; then its events tell.
+    fn process(&self, lane: LaneId, events: &[HostEvent], names: &Names) -> Process {
+        self.processes.get(&lane.pid).copied().unwrap_or_else(|| {
+            match events.first().map_or("", |event| names.text(event.name)) {
+                name if is_collective_name(name) => Process::Communication,
+                name if name.contains('@') => Process::Host(Layer::Runtime),
+                _ => Process::Other,
+            }
+        })
+    }
+
+    fn thread(&self, lane: LaneId) -> &str {
+        self.threads.get(&lane).map_or("", String::as_str)
+    }
+
+    fn is_plane(&self, lane: LaneId) -> bool {
+        self.thread(lane).starts_with("Plane")
+    }
+
+    fn position(&self, lane: LaneId) -> (u64, u64) {
+        (lane.pid, self.orders.get(&lane).copied().unwrap_or(lane.tid))
+    }
+
+    fn collectives(
+        &self,
+        lane: LaneId,
+        events: &[HostEvent],
+        names: &mut Names,
+    ) -> Vec<Collective> {
+        let label = self
+            .thread(lane)
+            .strip_prefix("Group ")
+            .and_then(|rest| rest.strip_suffix(" Communication"));
+        let group_label = names.intern(label.unwrap_or_default());
+        let collective = |event: &HostEvent| {
+            let task = Task { device: self.devices.get(&lane.pid).copied(), ..task_of(event) };
+            Collective { task, group_label, ..Collective::default() }
+        };
+        let mut collectives: Vec<Collective> = events.iter().map(collective).collect();
+        sort_by_start(&mut collectives, |collective| &collective.task);
+        collectives
+    }
+}
+
+fn process_named(name: &str) -> Process {
+    match name {
+        _ if name.ends_with("Ascend Hardware") => Process::Hardware,
+        _ if name.ends_with("Overlap Analysis") => Process::Overlap,
+        _ if name.ends_with("CANN") => Process::Host(Layer::Runtime),
+        _ if name.ends_with("HCCL") || name == "Communication" => Process::Communication,
+        "AscendCL" | "Runtime" | "GE" => Process::Host(Layer::Runtime),
+        "Python" | "MindSpore" => Process::Host(Layer::Operator),
+        "Python GC" => Process::Host(Layer::Gc),
+        _ => Process::Other,
+    }
+}
+
+fn task_of(event: &HostEvent) -> Task {
+    Task { span: event.span, name: event.name, correlation: event.correlation(), ..Task::default() }
+}
+
+fn untyped_task(lane: LaneId, event: &HostEvent, names: &Names) -> Option<DeviceEvent> {
+    let kind = classify_task(names.text(event.name), "")?;
+    Some(DeviceEvent {
+        lane,
+        task: Task { stream: lane.tid.try_into().ok(), ..task_of(event) },
+        kind,
+    })
+}
+
+fn bare_plane_task(lane: LaneId, event: &HostEvent, names: &Names) -> Option<(LaneId, PlaneTask)> {
+    let (role, absent) = (plane_role(names.text(event.name))?, Name::default());
+    let plane = lane.tid as u32;
+    Some((
+        lane,
+        PlaneTask {
+            span: event.span,
+            role,
+            plane,
+            peer: None,
+            bytes: 0,
+            transport: absent,
+            link: absent,
+        },
+    ))
+}
+
+fn add_overlap(device: &mut Device, events: &[HostEvent], names: &Names) {
+    for event in events {
+        match names.text(event.name) {
+            "Computing" => device.overlap.computing.push(event.span),
+            "Free" => device.overlap.free.push(event.span),
+            _ => device.overlap.communication.push(event.span),
+        }
+    }
+}
+
+/// Says whether the tasks are a GPU's.
+fn add_tasks(
+    device: &mut Device,
+    events: Vec<DeviceEvent>,
+    legend: &Legend,
+    names: &Names,
+) -> bool {
+    let gpu = events.iter().any(|event| event.kind == DeviceKind::GpuKernel);
+    // Older traces call every kernel AI_CORE, whichever unit it ran on.
+    let tells_vector = events.iter().any(|event| event.kind == DeviceKind::Kernel(Core::Vector));
+    for DeviceEvent { lane, mut task, kind } in events {
+        task.device = task.device.or(legend.devices.get(&lane.pid).copied());
+        match kind {
+            DeviceKind::Copy => device.copies.push(task),
+            DeviceKind::GpuKernel if is_collective_name(names.text(task.name)) => {
+                device.collectives.push(Collective { task, ..Collective::default() });
+            }
+            DeviceKind::Kernel(core) if core != Core::Cube || tells_vector => {
+                device.kernels.push(Kernel { task, core, ..Kernel::default() });
+            }
+            _ => device.kernels.push(Kernel { task, ..Kernel::default() }),
+        }
+    }
+    gpu
+}
+
+/// A plane belongs to the nearest group thread above it, and its task to the collective running then.
+fn attach_planes(
+    groups: &mut BTreeMap<LaneId, Vec<Collective>>,
+    planes: Vec<(LaneId, PlaneTask)>,
+    legend: &Legend,
+) {
+    let by_position: BTreeMap<(u64, u64), LaneId> =
+        groups.keys().map(|&lane| (legend.position(lane), lane)).collect();
+    let owner_of = |plane: LaneId| {
+        let above = by_position.range((plane.pid, 0)..=legend.position(plane)).next_back();
+        above
+            .or_else(|| by_position.range((plane.pid, 0)..=(plane.pid, u64::MAX)).next())
+            .map(|(_, &lane)| lane)
+    };
+    let mut owners: FxHashMap<LaneId, Option<LaneId>> = FxHashMap::default();
+    for (lane, task) in planes {
+        let owner = *owners.entry(lane).or_insert_with(|| owner_of(lane));
+        let Some(collectives) = owner.and_then(|owner| groups.get_mut(&owner)) else { continue };
+        let middle = task.span.start + task.span.duration().per(2);
+        let started =
+            collectives.partition_point(|collective| collective.task.span.start <= middle);
+        let latest = collectives[..started].last_mut();
+        if let Some(collective) = latest.filter(|collective| middle <= collective.task.span.end) {
+            collective.planes.push(task);
+        }
+    }
+    groups.values_mut().flatten().for_each(|collective| order_planes(&mut collective.planes));
+}
+
+fn follow_flows(mut ends: Vec<FlowEnd>, host: &mut Host, device: &mut Device) {
+    ends.par_sort_by_key(|end| (end.kind, end.id, !end.is_start, end.at));
+    let mut tasks: Vec<&mut Task> = device.tasks_mut().collect();
+    tasks.sort_by_key(|task| task.span.start);
+    let mut forward_of = FxHashMap::default();
+    for flow in ends.chunk_by(|a, b| (a.kind, a.id) == (b.kind, b.id)) {
+        let (starts, finishes) = flow.split_at(flow.partition_point(|end| end.is_start));
+        for (index, finish) in finishes.iter().enumerate() {
+            // An id may be used again; then its ends pair up in order.
+            let Some(start) = starts.get(index).or(starts.last()) else { continue };
+            let event = |end: &FlowEnd, layer| event_at(host, end.tid, layer, end.at);
+            match (start.kind, task_at(&mut tasks, finish)) {
+                (FlowKind::OperatorToTask, Some(task)) => {
+                    task.launch.operator = event(start, Layer::Operator)
+                }
+                (FlowKind::CallToTask, Some(task)) => {
+                    task.launch.call = event(start, Layer::Runtime)
+                }
+                (FlowKind::ForwardToBackward, _) => {
+                    forward_of
+                        .extend(event(finish, Layer::Operator).zip(event(start, Layer::Operator)));
+                }
+                _ => {}
+            }
+        }
+    }
+    host.forward_of = forward_of;
+}
+
+fn event_at(host: &Host, tid: u64, layer: Layer, time: Timestamp) -> Option<EventId> {
+    host.innermost_at(host.thread_with_tid(tid)?, layer, time)
+}
+
+/// Of the tasks that start at a flow's end, the one on its stream, else the first.
+fn task_at<'a>(tasks: &'a mut [&mut Task], end: &FlowEnd) -> Option<&'a mut Task> {
+    let first = tasks.partition_point(|task| task.span.start < end.at);
+    let mut starting = tasks[first..].iter().take(16).take_while(|task| task.span.start == end.at);
+    let on_stream = starting.position(|task| task.stream.map(u64::from) == Some(end.tid));
+    tasks
+        .get_mut(first + on_stream.unwrap_or(0))
+        .map(|task| &mut **task)
+        .filter(|task| task.span.start == end.at)
+}
+
+fn gpu_memory(mut events: Vec<MemoryEvent>, host: &Host) -> Memory {
+    events.sort_by_key(|event| event.at);
+    let mut memory = Memory::default();
+    let mut open: FxHashMap<u64, usize> = FxHashMap::default();
+    for MemoryEvent { tid, at, address, bytes, totals } in events {
+        let sample = |(allocated, reserved): (f64, f64)| MemorySample {
+            at,
+            allocated_bytes: allocated as u64,
+            reserved_bytes: reserved as u64,
+        };
+        memory.samples.extend(totals.map(sample));
+        let Some(address) = address else { continue };
+        if bytes > 0.0 {
+            let operator = event_at(host, tid, Layer::Operator, at);
+            let name = operator.map(|id| host.event(id).name).unwrap_or_default();
+            open.insert(address, memory.allocations.len());
+            memory.allocations.push(Allocation {
+                name,
+                bytes: bytes as u64,
+                allocated: Some(at),
+                released: None,
+            });
+        } else if let Some(index) = open.remove(&address) {
+            memory.allocations[index].released = Some(at);
+        }
+    }
+    memory
+}
