@@ -6,14 +6,18 @@
 
 #![deny(unsafe_code)]
 
+mod advisor;
 mod analysis;
+mod checks;
 mod cli;
 mod config;
 mod error;
+mod inspect;
 mod intervals;
 mod model;
 mod output;
 mod read;
+mod report;
 mod stats;
 mod table;
 #[cfg(test)]

@@ -102,6 +102,16 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// Sorted numbers as ranges: `0-6, 8, 10-15`.
+pub fn ranges<N: Copy + Into<i64>>(sorted: &[N]) -> String {
+    let runs = sorted.chunk_by(|&a, &b| a.into().checked_add(1) == Some(b.into()));
+    let range = |run: &[N]| match (run[0].into(), run[run.len() - 1].into()) {
+        (first, last) if first == last => first.to_string(),
+        (first, last) => format!("{first}-{last}"),
+    };
+    runs.map(range).collect::<Vec<_>>().join(", ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -17,7 +17,7 @@ mod verdict;
 
 pub use activity::{Activity, Exposure};
 pub use cause::{Cause, Ledger};
-pub use host_activity::HostActivity;
+pub use host_activity::{HostActivity, Segment};
 pub use idle::IdleSlice;
 pub use launch_queue::LaunchQueue;
 pub use origin::{Origins, Site};

@@ -29,7 +29,7 @@ pub struct Step {
 }
 
 /// Why a step is left out of the medians and the prices.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SetAside {
     WarmUp,

@@ -1,6 +1,9 @@
 //! The command line: a thin shell that resolves flags, calls a subcommand and sets the exit status.
 
+mod advisor;
 mod flags;
+mod inspect;
+mod presentation;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -20,7 +23,13 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Say where each step's time goes, and rank fixes by the time they save
+    #[command(subcommand)]
+    Advisor(advisor::Command),
+    /// List the captures under a path, with what each has and lacks
+    Inspect(inspect::Arguments),
+}
 
 /// How a command ended. The numbers are the exit statuses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,5 +60,8 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode
 }
 
 fn dispatch(command: Command) -> Result<Exit> {
-    match command {}
+    match command {
+        Command::Advisor(command) => advisor::run(command),
+        Command::Inspect(arguments) => inspect::run(&arguments),
+    }
 }

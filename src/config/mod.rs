@@ -119,9 +119,14 @@ pub struct Chain {
 }
 
 pub struct Link {
-    /// In lower case.
-    pub choices: Vec<String>,
+    choices: Vec<String>,
     pub optional: bool,
+}
+
+impl Link {
+    pub fn accepts(&self, word: &str) -> bool {
+        self.choices.iter().any(|choice| choice.eq_ignore_ascii_case(word))
+    }
 }
 
 impl TryFrom<String> for Chain {
@@ -133,7 +138,7 @@ impl TryFrom<String> for Chain {
                 .trim()
                 .trim_end_matches('?')
                 .split('|')
-                .map(|word| word.trim().to_lowercase())
+                .map(|word| word.trim().to_owned())
                 .collect(),
             optional: link.trim().ends_with('?'),
         };

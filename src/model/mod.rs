@@ -112,4 +112,24 @@ impl Profile {
     pub fn group_of(&self, collective: &Collective) -> Option<&Group> {
         self.info.groups.iter().find(|group| Some(group.hash) == collective.group_hash)
     }
+
+    /// The group's part in the parallel plan if that is known, else whatever identifies it.
+    pub fn group_label(&self, collective: &Collective) -> String {
+        let planned = self.group_of(collective).map(|group| group.name.clone());
+        let digits = || collective.group_hash.map(|hash| format!("{:03}", hash % 1000));
+        planned
+            .filter(|name| !name.is_empty())
+            .or_else(digits)
+            .unwrap_or_else(|| self.text(collective.group_label).to_owned())
+    }
+
+    /// `allReduce` for `hcom_allReduce__586_0_1`, and `AllReduce` for `ncclKernel_AllReduce_RING`.
+    pub fn collective_kind(&self, collective: &Collective) -> &str {
+        let name = self.text(collective.task.name);
+        let scoped = name.rsplit_once('/').and_then(|(_, last)| last.split('-').next());
+        scoped
+            .or_else(|| name.split(['_', '(']).nth(1))
+            .filter(|kind| !kind.is_empty())
+            .unwrap_or(name)
+    }
 }

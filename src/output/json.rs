@@ -8,9 +8,13 @@ use crate::text::Language;
 
 /// Indented JSON in which each [`Text`](crate::text::Text) is a string in `language`.
 pub fn render(result: &impl Serialize, language: Language) -> Result<String> {
+    Ok(serde_json::to_string_pretty(&to_value(result, language)?)? + "\n")
+}
+
+pub fn to_value(result: &impl Serialize, language: Language) -> Result<Value> {
     let mut value = serde_json::to_value(result)?;
     localize(&mut value, language.pick("en", "zh"));
-    Ok(serde_json::to_string_pretty(&value)? + "\n")
+    Ok(value)
 }
 
 fn localize(value: &mut Value, key: &str) {

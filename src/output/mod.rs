@@ -3,4 +3,6 @@
 pub mod console;
 pub mod file;
 pub mod json;
+pub mod markdown;
 pub mod terminal;
+pub mod workbook;

@@ -1,0 +1,65 @@
+//! Evidence for the checks that own one named cause of the ledger.
+
+use rustc_hash::FxHashMap;
+
+use super::prelude::*;
+use crate::analysis::Site;
+use crate::model::{EventId, Name};
+
+/// The calls of one cause, grouped by name and by where in the program they were made. Each row
+/// claims the idle time that the ledger gives to its calls.
+pub struct Stalls {
+    pub items: Items<(Name, Site)>,
+    /// In start order.
+    pub calls: Vec<(Span, EventId)>,
+}
+
+impl Stalls {
+    pub fn of(cx: &Context, cause: Cause) -> Self {
+        let mut idle: FxHashMap<EventId, Vec<Span>> = FxHashMap::default();
+        for slice in cx.analysis.counted_idle().filter(|slice| slice.cause == cause) {
+            slice.event.inspect(|&event| idle.entry(event).or_default().push(slice.span));
+        }
+        let counted =
+            cx.analysis.host.stalls(cause).filter(|stall| cx.analysis.steps.cover(stall.span));
+        let mut calls: Vec<(Span, EventId)> =
+            counted.map(|stall| (stall.span, stall.event)).collect();
+        calls.sort();
+        let mut stalls = Self { items: Items::default(), calls };
+        for (span, event) in stalls.calls.clone() {
+            let item = stalls.row(cx, event);
+            item.record(span, Some(event));
+            item.claim_idle(idle.remove(&event).unwrap_or_default());
+        }
+        stalls
+    }
+
+    pub fn row(&mut self, cx: &Context, call: EventId) -> &mut Item {
+        let name = cx.profile.host.event(call).name;
+        let bare = || cx.profile.text(name).rsplit('@').next().unwrap_or_default();
+        self.items.row((name, cx.analysis.origins.site(call)), || Item::named(bare()))
+    }
+
+    /// Whether some call lasts `slow`, and the device feels the calls at all.
+    pub fn felt(&self, cx: &Context, slow: Nanos) -> bool {
+        const NOTICEABLE: Nanos = Nanos(1_000_000);
+        self.items.longest() >= slow && cx.per_step(self.items.idle()) >= NOTICEABLE
+    }
+
+    /// A sentence on how often the calls happen and how long they take.
+    pub fn figures(&self, cx: &Context) -> Text {
+        let (count, total) = (self.items.count(), self.items.time());
+        let (calls, time, share) =
+            (cx.count_per_step(count), cx.per_step(total), percent(cx.share(total)));
+        let (mean, longest) = (total.per(count), self.items.longest());
+        text!(
+            "Calls per step: {calls}, taking {time} ({share} of the step); the mean is {mean} and the longest {longest}.",
+            "每个 step 调用 {calls} 次，共 {time}（占 step 的 {share}）；平均 {mean}，最长 {longest}。"
+        )
+    }
+
+    pub fn draft(self, title: Phrase, detail: Text) -> Draft {
+        Draft::new(title, detail, self.items)
+            .host_time(self.calls.into_iter().map(|(span, _)| span))
+    }
+}

@@ -1,0 +1,296 @@
+//! Flags of `advisor`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+
+use super::Exit;
+use super::presentation::Presentation;
+use crate::advisor::{Request, advise, write_files};
+use crate::checks::{self, Check, Family, Priority, REGISTRY, Status};
+use crate::config::Config;
+use crate::error::is_usage_error;
+use crate::model::Warning;
+use crate::output::{console, terminal};
+use crate::read::Source;
+use crate::report::{self, Report};
+use crate::table::{Table, row};
+use crate::text::{Language, Text, text};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run every check
+    All(Box<Arguments>),
+    /// Run the checks on kernels
+    Computation(Box<Arguments>),
+    /// Run the checks on the host's scheduling
+    Schedule(Box<Arguments>),
+    /// List the checks
+    List(Presentation),
+    /// Say when a check fires, how it is priced and what its settings are
+    Explain {
+        /// A check's id, as `advisor list` shows it
+        check: String,
+        #[command(flatten)]
+        presentation: Presentation,
+    },
+}
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A profile, a folder or archive of profiles, or one trace, kernel table or database
+    #[arg(short = 'd', long, value_name = "PATH")]
+    profiling_path: PathBuf,
+    /// Folder for the HTML report, the workbook and the tuning file
+    #[arg(short, long, value_name = "DIR", default_value = ".")]
+    output_path: PathBuf,
+    /// A profile to compare with (also -bp)
+    #[arg(long, value_name = "PATH")]
+    benchmark_profiling_path: Option<PathBuf>,
+    #[command(flatten)]
+    presentation: Presentation,
+    /// Print Markdown for a merge-request comment
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
+    /// Print one line of JSON in the Python tool's shape, and write no reports
+    #[arg(long, conflicts_with_all = ["json", "markdown"])]
+    agent: bool,
+    /// TOML file of thresholds, chip figures and patterns
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Which export to read where a capture has both
+    #[arg(long, value_enum, default_value_t)]
+    source: Source,
+    /// Analyse only this step
+    #[arg(long, value_name = "ID", allow_negative_numbers = true)]
+    step: Option<i64>,
+    /// Report only these checks
+    #[arg(long, value_name = "CHECK,…", value_delimiter = ',')]
+    only: Vec<String>,
+    /// Leave out these checks
+    #[arg(long, value_name = "CHECK,…", value_delimiter = ',')]
+    skip: Vec<String>,
+    /// Exit with status 3 if a finding has this priority or a higher one
+    #[arg(long, value_name = "PRIORITY", ignore_case = true)]
+    fail_on: Option<Priority>,
+    /// Exit with status 1 if any input was damaged or missing
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten)]
+    _ignored: Ignored,
+}
+
+/// The layout, the framework and the versions are detected, and there are no limits to lift.
+#[derive(Args)]
+#[command(next_help_heading = "Accepted for the Python tool's scripts, and ignored")]
+struct Ignored {
+    /// Also -cv
+    #[arg(long, value_name = "VERSION")]
+    cann_version: Option<String>,
+    /// Also -tv
+    #[arg(long, value_name = "VERSION")]
+    torch_version: Option<String>,
+    /// Also -pt
+    #[arg(long, value_name = "TYPE")]
+    profiling_type: Option<String>,
+    #[arg(long)]
+    force: bool,
+    #[arg(long)]
+    debug: bool,
+}
+
+pub fn run(command: Command) -> Result<Exit> {
+    match command {
+        Command::All(arguments) => diagnose(&arguments, None),
+        Command::Computation(arguments) => diagnose(&arguments, Some(Family::Computation)),
+        Command::Schedule(arguments) => diagnose(&arguments, Some(Family::Schedule)),
+        Command::List(presentation) => presentation
+            .print(&REGISTRY.iter().map(|check| check.entry()).collect::<Vec<_>>(), list),
+        Command::Explain { check, presentation } => {
+            let check = checks::find(&check)?;
+            presentation.print(&check.entry(), |language| checks::explain(check, language))
+        }
+    }
+}
+
+fn list(language: Language) -> String {
+    let mut table = Table::new(language.pick(["check", "looks for"], ["检查项", "检查内容"]));
+    REGISTRY.iter().for_each(|check| table.push(row![check.id, check.summary.get(language)]));
+    terminal::table(&table, 0)
+}
+
+fn diagnose(arguments: &Arguments, family: Option<Family>) -> Result<Exit> {
+    if arguments.agent {
+        return as_agent(arguments, family);
+    }
+    let language = arguments.presentation.language();
+    let report = arguments.report(family)?;
+    report.warnings.iter().for_each(|warning| console::warn(warning_line(warning, language)));
+    let files = write_files(&report, &arguments.output_path, language)?;
+    arguments.presentation.print(&report, |language| match arguments.markdown {
+        true => report::markdown::render(&report, language),
+        false => {
+            let written = files
+                .iter()
+                .map(|path| format!("  {}\n", terminal::printable(&path.to_string_lossy())));
+            report::terminal::render(&report, language)
+                + language.pick("\nWritten:\n", "\n已生成：\n")
+                + &written.collect::<String>()
+        }
+    })?;
+    let (exit, reason) = arguments.judge(&report);
+    reason.inspect(|reason| console::error(reason));
+    Ok(exit)
+}
+
+fn warning_line(warning: &Warning, language: Language) -> String {
+    format!("{}: {}", warning.file, warning.message.get(language))
+}
+
+fn as_agent(arguments: &Arguments, family: Option<Family>) -> Result<Exit> {
+    // Programs read the keys, which are sheet names, so they must not follow the locale.
+    let language = arguments.presentation.language.unwrap_or(Language::Chinese);
+    let default_log = || {
+        std::env::temp_dir()
+            .join(format!("msprof_analyze_{}.log", jiff::Timestamp::now().as_second()))
+    };
+    let log = std::env::var_os("MSPROF_ANALYZE_LOG_FILE")
+        .filter(|path| !path.is_empty())
+        .map_or_else(default_log, PathBuf::from);
+    let (line, logged, exit) = match arguments.report(family) {
+        Ok(report) => {
+            let (exit, reason) = arguments.judge(&report);
+            let line = match reason.as_ref().filter(|_| exit == Exit::NoResult) {
+                Some(reason) => report::agent::failure(reason, &log),
+                None => report::agent::success(&report, language, &log)?,
+            };
+            (
+                line,
+                report
+                    .warnings
+                    .iter()
+                    .map(|warning| warning_line(warning, language))
+                    .chain(reason)
+                    .collect(),
+                exit,
+            )
+        }
+        Err(error) => {
+            let message = format!("{error:#}");
+            (
+                report::agent::failure(&message, &log),
+                vec![message],
+                if is_usage_error(&error) { Exit::Usage } else { Exit::NoResult },
+            )
+        }
+    };
+    if let Err(error) = append_to_log(&log, &logged) {
+        console::warn(format_args!("{}: cannot write the log: {error}", log.display()));
+    }
+    console::print(&line)?;
+    Ok(exit)
+}
+
+fn append_to_log(path: &Path, lines: &[String]) -> std::io::Result<()> {
+    let mut log = std::fs::File::options().create(true).append(true).open(path)?;
+    lines.iter().try_for_each(|line| writeln!(log, "{line}"))
+}
+
+impl Arguments {
+    fn report(&self, family: Option<Family>) -> Result<Report> {
+        let checks = self.selection(family)?;
+        let config = self.configuration()?;
+        let mut report = advise(&Request {
+            path: &self.profiling_path,
+            config: &config,
+            source: self.source,
+            step: self.step,
+            checks: &checks,
+        })?;
+        if let Some(path) = &self.benchmark_profiling_path {
+            let message = Text::new(
+                "not compared: this version cannot compare profiles",
+                "未进行比较：当前版本不支持比较 profile",
+            );
+            report.warnings.push(Warning::note(path, message));
+        }
+        if let Some(folder) = std::env::var_os("ADVISOR_RULE_PATH") {
+            let message = text!(
+                "ADVISOR_RULE_PATH is ignored; put the rules under `affinity` in --config",
+                "已忽略 ADVISOR_RULE_PATH；请把规则写入 --config 的 `affinity`"
+            );
+            report.warnings.push(Warning::note(folder.as_ref(), message));
+        }
+        Ok(report)
+    }
+
+    fn selection(&self, family: Option<Family>) -> Result<Vec<&'static str>> {
+        let resolve = |ids: &[String]| {
+            ids.iter().map(|id| Ok(checks::find(id)?.id)).collect::<Result<Vec<_>>>()
+        };
+        let (only, mut skip) = (resolve(&self.only)?, resolve(&self.skip)?);
+        if std::env::var("DISABLE_AFFINITY_API")
+            .is_ok_and(|value| value.eq_ignore_ascii_case("true"))
+        {
+            skip.push("affinity_api");
+        }
+        let wanted = |check: &Check| match only[..] {
+            [] => family.is_none_or(|family| [family, Family::General].contains(&check.family)),
+            _ => only.contains(&check.id),
+        };
+        Ok(REGISTRY
+            .iter()
+            .filter(|check| wanted(check) && !skip.contains(&check.id))
+            .map(|check| check.id)
+            .collect())
+    }
+
+    fn configuration(&self) -> Result<Config> {
+        let mut config = Config::load(self.config.as_deref())?;
+        checks::validate(&config)?;
+        if let Some(micros) = std::env::var("FREE_DURATION_FOR_GC_ANALYSIS")
+            .ok()
+            .and_then(|value| value.trim().parse().ok())
+        {
+            config
+                .checks
+                .entry("conjectured_gc".into())
+                .or_default()
+                .insert("long_gap_us".into(), micros);
+        }
+        Ok(config)
+    }
+
+    /// The exit status, with the reason if it is not success.
+    fn judge(&self, report: &Report) -> (Exit, Option<String>) {
+        let tripping = self
+            .fail_on
+            .and_then(|limit| report.findings.iter().find(|finding| finding.priority <= limit));
+        let unjudged =
+            report.partial || report.checks.iter().all(|result| result.status == Status::Skipped);
+        let (exit, reason) = if let Some(failed) = report.checks_with(Status::Failed).next() {
+            (
+                Exit::NoResult,
+                format!("the check {} failed; the rest of the report stands", failed.check),
+            )
+        } else if self.strict && report.partial {
+            (Exit::NoResult, "--strict: the result is partial; see the warnings".to_owned())
+        } else if let Some(finding) = tripping {
+            (
+                Exit::Gate,
+                format!("--fail-on: {} has {} priority", finding.check, finding.priority.label().0),
+            )
+        } else if self.fail_on.is_some() && unjudged {
+            (
+                Exit::Gate,
+                "--fail-on: cannot be judged, as the input is partial or no check could run"
+                    .to_owned(),
+            )
+        } else {
+            return (Exit::Success, None);
+        };
+        (exit, Some(reason))
+    }
+}
