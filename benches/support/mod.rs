@@ -1,5 +1,7 @@
 //! Measures whole processes: wall time, CPU time and peak memory.
 
+#![allow(dead_code, reason = "each benchmark uses a part of this module")]
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -22,10 +24,15 @@ pub fn measure(command: &mut Command, runs: usize) -> Result<Measurement> {
     let mut results = Vec::new();
     for _ in 0..runs {
         let start = Instant::now();
-        let ended = command.spawn().with_context(|| format!("cannot start {command:?}"))?.wait4()?;
+        let ended =
+            command.spawn().with_context(|| format!("cannot start {command:?}"))?.wait4()?;
         let (wall, usage) = (start.elapsed(), ended.rusage);
         ensure!(ended.status.success(), "{command:?} failed: {}", ended.status);
-        results.push(Measurement { wall, cpu: usage.utime + usage.stime, peak_bytes: usage.maxrss });
+        results.push(Measurement {
+            wall,
+            cpu: usage.utime + usage.stime,
+            peak_bytes: usage.maxrss,
+        });
     }
     results.sort_by_key(|result| result.wall);
     Ok(results.swap_remove(runs / 2))
@@ -46,4 +53,62 @@ pub fn scratch(name: &str) -> Result<PathBuf> {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     std::fs::create_dir_all(&folder)?;
     Ok(folder)
+}
+
+fn run(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot start {command:?}"))?;
+    ensure!(
+        output.status.success(),
+        "{command:?} failed: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(String::from_utf8_lossy(&output.stdout).into())
+}
+
+/// A path under the folder of real profiles, which is not part of the repository.
+pub fn reference(relative: &str) -> Result<PathBuf> {
+    let beside_checkout = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared");
+    let root =
+        std::env::var_os("MSPROF_ANALYZE_REFERENCE").map_or_else(beside_checkout, Into::into);
+    ensure!(root.is_dir(), "no real profiles in {}; set MSPROF_ANALYZE_REFERENCE", root.display());
+    Ok(root.join(relative))
+}
+
+/// A real profile grown by the reference folder's scaling tool, such as `["--repeat", "49"]`.
+pub fn grown(profile: &str, options: &[&str]) -> Result<PathBuf> {
+    let name = format!("{}{}_ascend_pt", profile.replace('/', "-"), options.concat());
+    let (folder, unfinished) =
+        (scratch("profiles")?.join(name), tempfile::tempdir_in(scratch("")?)?);
+    if !folder.exists() {
+        let made = unfinished.path().join("profile");
+        let mut scale = Command::new("python3");
+        run(scale
+            .arg(reference("tools/scale_profile.py")?)
+            .arg(reference(profile)?)
+            .arg(&made)
+            .args(options))?;
+        std::fs::rename(made, &folder)?;
+    }
+    Ok(folder)
+}
+
+/// The Python tool, in an environment of its own.
+pub struct Peer {
+    pub program: PathBuf,
+    /// Its name and version, for the `tool` column.
+    pub label: String,
+}
+
+impl Peer {
+    pub fn install() -> Result<Self> {
+        let environment = scratch("peer")?;
+        let (pip, program) = (environment.join("bin/pip"), environment.join("bin/msprof-analyze"));
+        if !program.exists() {
+            run(Command::new("python3").args(["-m", "venv"]).arg(&environment))?;
+            run(Command::new(&pip).args(["install", "--quiet", "msprof-analyze==26.2.0"]))?;
+        }
+        let shown = run(Command::new(&pip).args(["show", "msprof-analyze"]))?;
+        let version = shown.lines().find_map(|line| line.strip_prefix("Version: "));
+        Ok(Self { program, label: format!("Python {}", version.context("pip shows no version")?) })
+    }
 }

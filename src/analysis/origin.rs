@@ -127,9 +127,13 @@ impl<'a> Origins<'a> {
         innermost.into_iter().flat_map(|innermost| self.host.lineage(innermost))
     }
 
+    pub fn outermost_operator(&self, event: EventId) -> Option<EventId> {
+        self.operators(event).filter(|&id| self.operators[self.host.event(id).name.index()]).last()
+    }
+
     pub fn site(&self, event: EventId) -> Site {
-        let names = self.operators(event).map(|id| self.host.event(id).name);
-        let operator = names.filter(|name| self.operators[name.index()]).last().unwrap_or_default();
+        let operator =
+            self.outermost_operator(event).map(|id| self.host.event(id).name).unwrap_or_default();
         let source = match self.locate(event) {
             Located::Stack(stack) => self.sources[stack.index()],
             Located::Frame(frame) => {

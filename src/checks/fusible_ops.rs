@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::prelude::*;
+use crate::analysis::Workload;
 use crate::model::{Core, Kernel};
 
 pub const CHECK: Check = Check {
@@ -12,8 +13,8 @@ pub const CHECK: Check = Check {
     category: Phrase("Fusible Operator Analysis", "可融合算子分析"),
     summary: Phrase("Recurring runs of small kernels that one kernel could do", "可由一个 kernel 完成的重复小 kernel 序列"),
     doc: Phrase(
-        "Searches each stream for runs of 3 to 10 kernels, of at least two kinds, that recur with the same shapes. A run is host bound if its kernels fill little of its span, and memory bound if it has only vector kernels and they mostly load and store. Runs are chosen by saving and never overlap. The saving is the idle time inside them, plus their vector kernels other than the longest.",
-        "在每条 stream 上查找由 3 到 10 个（至少两种）kernel 组成、且以相同 shape 重复出现的序列。若 kernel 只占序列跨度的一小部分，则受限于主机；若全部为 Vector kernel 且时间主要用于搬入搬出，则受限于内存。按收益从高到低选取互不重叠的序列。收益为序列内部的空闲时间，加上其中除最长者以外的 Vector kernel 耗时。",
+        "Searches each stream for runs of 3 to 10 kernels, of at least two kinds, that recur with the same shapes. Collectives, AI CPU kernels, matrix products, convolutions and attention end a run. A run is host bound if its kernels fill little of its span, and memory bound if it has only vector kernels and they mostly load and store. Runs are chosen by saving and never overlap. The saving is the idle time inside them, plus their vector kernels other than the longest.",
+        "在每条 stream 上查找由 3 到 10 个（至少两种）kernel 组成、且以相同 shape 重复出现的序列；通信算子、AI CPU kernel、矩阵乘、卷积和 attention 会截断序列。若 kernel 只占序列跨度的一小部分，则受限于主机；若全部为 Vector kernel 且时间主要用于搬入搬出，则受限于内存。按收益从高到低选取互不重叠的序列。收益为序列内部的空闲时间，加上其中除最长者以外的 Vector kernel 耗时。",
     ),
     settings: &[RUNS, BUSY_SHARE, MEMORY_SHARE],
     sheet: Sheet::leading(&[
@@ -102,7 +103,8 @@ fn slots(cx: &Context) -> Vec<Slot> {
     for (index, kernel) in kernels {
         let collectives_before = collectives.partition_point(|collective| collective.task.span.start < kernel.task.span.start);
         let place = (kernel.task.stream, cx.analysis.steps.of_kernel[index], collectives_before);
-        let fusible = kernel.core != Core::AiCpu;
+        let stands_alone = matches!(kernel.core, Core::Cube | Core::MixedCube) && Workload::of(cx.profile.text(kernel.op_type)).is_some();
+        let fusible = kernel.core != Core::AiCpu && !stands_alone;
         stretch += usize::from(std::mem::replace(&mut previous, fusible.then_some(place)) != Some(place));
         slots.extend(fusible.then(|| Slot {
             index,

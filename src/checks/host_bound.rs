@@ -79,7 +79,8 @@ const TUNE_QUEUE: Phrase = Phrase(
 fn culprit(cx: &Context, slice: IdleSlice) -> (Culprit, Option<EventId>) {
     const WORTH_NAMING: Nanos = Nanos(200_000);
     if slice.cause == Cause::IdleDispatch {
-        return (Culprit::Operator, slice.event);
+        let operator = slice.event.and_then(|event| cx.analysis.origins.outermost_operator(event));
+        return (Culprit::Operator, operator.or(slice.event));
     }
     let (host, span) = (&cx.profile.host, slice.span);
     let thread = slice.event.map(|event| event.thread).or(cx.analysis.host.main).filter(|_| span.duration() >= WORTH_NAMING);

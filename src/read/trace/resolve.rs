@@ -99,7 +99,7 @@ impl Legend {
         for (lane, label) in labels {
             match *label {
                 Label::ProcessName(name) => {
-                    drop(legend.processes.insert(lane.pid, process_named(names.text(name))))
+                    legend.processes.insert(lane.pid, process_named(names.text(name)));
                 }
                 Label::ProcessLabels(name) => {
                     let device = names
