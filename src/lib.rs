@@ -19,6 +19,8 @@ mod output;
 mod read;
 mod report;
 mod stats;
+#[cfg(test)]
+mod synthetic;
 mod table;
 #[cfg(test)]
 mod testing;

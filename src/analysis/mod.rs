@@ -51,7 +51,7 @@ impl<'a> Analysis<'a> {
             || (Activity::of(&profile.device), Steps::of(profile)),
             || (HostActivity::of(profile), Origins::new(profile)),
         );
-        let (idle, (queue, classes)) = rayon::join(
+        let (mut idle, (queue, classes)) = rayon::join(
             || idle::explain(profile, &activity, &host, steps.span()),
             || {
                 (
@@ -61,7 +61,7 @@ impl<'a> Analysis<'a> {
             },
         );
         if profile.device.unordered {
-            totals::account(profile, &mut steps, &mut activity);
+            idle = totals::account(profile, &mut steps, &mut activity);
         } else {
             steps.account(profile, &activity, &idle);
         }

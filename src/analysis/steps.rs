@@ -28,6 +28,14 @@ pub struct Step {
     pub lead_in: Nanos,
 }
 
+impl Step {
+    /// A place in the window for a cause's time, in a capture that records no order of its own.
+    pub fn nominal_span(&self, cause: Cause) -> Span {
+        let earlier = self.ledger.iter().filter(|&(other, _)| other < cause);
+        Span::at(self.window.start + earlier.map(|(_, time)| time).sum(), self.ledger[cause])
+    }
+}
+
 /// Why a step is left out of the medians and the prices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -91,7 +99,10 @@ impl Steps {
         let by_id: FxHashMap<i64, usize> =
             marks.iter().enumerate().map(|(index, mark)| (mark.id, index)).collect();
         let step_of = |task: &Task| {
-            let launched = task.launch.origin().map(|event| profile.host.event(event).span.start);
+            // A graph's iterations are marked on the device, after the call that starts them.
+            let on_device = task.launch.replay.is_some() && marks[0].thread.is_none();
+            let origin = task.launch.origin().filter(|_| !on_device);
+            let launched = origin.map(|event| profile.host.event(event).span.start);
             let recorded = task
                 .recorded_step
                 .and_then(|id| by_id.get(&id).copied())
@@ -251,7 +262,6 @@ impl Steps {
     /// Sets aside a last step that lacks kernels, and a first step that is far slower than the rest.
     pub(super) fn set_aside_outliers(&mut self, profile: &Profile) {
         const CUT_OFF_BELOW: f64 = 0.9;
-        const OUTLIER_FROM: f64 = 1.5;
         let mut kernels = vec![0.0; self.all.len()];
         self.of_kernel.iter().flatten().for_each(|&step| kernels[step as usize] += 1.0);
         let mut live: Vec<usize> =
@@ -270,7 +280,7 @@ impl Steps {
             live.pop();
         }
         if let [first, ref rest @ ..] = live[..]
-            && rest.len() >= 2
+            && !rest.is_empty()
         {
             let usual = |time: &dyn Fn(&Step) -> Nanos| {
                 Nanos(median(rest.iter().map(|&index| time(&self.all[index]).0 as f64)) as i64)
@@ -278,7 +288,9 @@ impl Steps {
             let (duration, waiting) =
                 (|step: &Step| step.window.duration(), |step: &Step| step.exposed_communication);
             let step = &self.all[first];
-            if duration(step) > usual(&duration).scaled(OUTLIER_FROM) {
+            // One other step is weak evidence of what is usual.
+            let outlier_from = if rest.len() == 1 { 3.0 } else { 1.5 };
+            if duration(step) > usual(&duration).scaled(outlier_from) {
                 let skewed =
                     waiting(step) - usual(&waiting) > (duration(step) - usual(&duration)).per(2);
                 self.all[first].set_aside =

@@ -1,7 +1,7 @@
 //! Steps of a capture that has no usable timeline: the vendor's step table, or else sums of
 //! durations. Their windows are laid end to end from zero.
 
-use super::{Activity, Cause, Exposure, Step, Steps};
+use super::{Activity, Cause, Exposure, IdleSlice, Step, Steps};
 use crate::model::{Profile, Task};
 use crate::time::{Nanos, Span, Timestamp};
 
@@ -31,7 +31,8 @@ pub fn steps(profile: &Profile) -> Steps {
     }
 }
 
-pub fn account(profile: &Profile, steps: &mut Steps, activity: &mut Activity) {
+/// Fills in the steps and each collective's exposure, and returns the steps' idle time.
+pub fn account(profile: &Profile, steps: &mut Steps, activity: &mut Activity) -> Vec<IdleSlice> {
     let mut listed = vec![(Nanos::ZERO, Nanos::ZERO); steps.all.len()];
     for (step, &time) in steps.of_kernel.iter().zip(&activity.alone) {
         step.inspect(|&step| listed[step as usize].0 += time);
@@ -72,4 +73,8 @@ pub fn account(profile: &Profile, steps: &mut Steps, activity: &mut Activity) {
         step.window = Span::at(now, ledger.total());
         now = step.window.end;
     }
+    let idle = steps.all.iter().map(|step| step.nominal_span(Cause::IdleUnknown));
+    idle.filter(|span| !span.is_empty())
+        .map(|span| IdleSlice { span, cause: Cause::IdleUnknown, event: None })
+        .collect()
 }

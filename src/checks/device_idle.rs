@@ -21,7 +21,8 @@ const LAUNCHED_SHARE: Setting = Setting {
 };
 
 fn run(cx: &Context) -> Outcome {
-    cx.require_timeline()?;
+    // The step table gives the idle time even where the tasks cannot be placed.
+    if cx.profile.step_totals.is_empty() { cx.require_timeline()? } else { cx.require_steps()? }
     let ledger = cx.analysis.steps.mean_ledger();
     let [copying, unknown, launched] = [Cause::IdleCopy, Cause::IdleUnknown, Cause::IdleDevice].map(|cause| ledger[cause]);
     let copies = Draft::new(
@@ -65,7 +66,9 @@ fn gaps(cx: &Context, cause: Cause) -> impl Iterator<Item = Item> {
     let device = &cx.profile.device;
     let mut items = Items::default();
     for slice in cx.analysis.counted_idle().filter(|slice| slice.cause == cause) {
-        let task = if cause == Cause::IdleCopy {
+        let task = if device.unordered {
+ None 
+} else if cause == Cause::IdleCopy {
             device.copies[..device.copies.partition_point(|copy| copy.span.start <= slice.span.start)].last()
         } else {
             let kernel = device.kernels.get(device.kernels.partition_point(|kernel| kernel.task.span.start < slice.span.end));
@@ -78,7 +81,7 @@ fn gaps(cx: &Context, cause: Cause) -> impl Iterator<Item = Item> {
         let origin = task.and_then(|task| task.launch.origin());
         let source = origin.filter(|_| cause == Cause::IdleCopy).map(|origin| cx.analysis.origins.site(origin));
         let item = items.row((name, source), || match (cause, name) {
-            (_, "") => Item::new(Text::new("between summary intervals, or after the last task", "汇总区间之间，或最后一个任务之后")),
+            (_, "") => Item::new(Text::new("not followed by a listed task", "其后没有已记录的任务")),
             (Cause::IdleCopy, _) => Item::named(name),
             _ => Item::new(text!("before {name}", "{name} 之前")),
         });

@@ -6,7 +6,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::context::{Context, Skipped};
-use super::pricing::{Accounts, host_bound_of};
+use super::pricing::{Accounts, most_host_gain};
 use super::{Check, CheckResult, Finding, REGISTRY, Status};
 use crate::analysis::Analysis;
 use crate::config::Config;
@@ -23,7 +23,7 @@ pub fn run_checks(
         let cx = Context { profile: analysis.profile, analysis, config, check };
         catch_unwind(AssertUnwindSafe(|| {
             let drafts = (check.run)(&cx)?.into_iter();
-            Ok(drafts.map(|draft| (host_bound_of(&draft, analysis), draft)).collect::<Vec<_>>())
+            Ok(drafts.map(|draft| (most_host_gain(&draft, analysis), draft)).collect::<Vec<_>>())
         }))
     };
     let outcomes: Vec<_> = checks.par_iter().with_max_len(1).map(attempt).collect();

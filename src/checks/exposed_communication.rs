@@ -18,8 +18,7 @@ pub const CHECK: Check = Check {
 };
 
 fn run(cx: &Context) -> Outcome {
-    let files = Phrase("kernel_details.csv, the trace or the database", "kernel_details.csv、trace 或数据库");
-    cx.require_collective_details(|_| true, files)?;
+    cx.require_steps()?;
     let mut items = Items::default();
     let mut volumes: FxHashMap<_, (f64, Nanos)> = FxHashMap::default();
     let (mut moving, mut unsplit) = (Nanos::ZERO, Nanos::ZERO);
@@ -40,6 +39,10 @@ fn run(cx: &Context) -> Outcome {
         if bytes > 0.0 {
             item.fact("mb_per_step", round_to(bytes / 1e6 / cx.analysis.steps.counted as f64, 3)).fact("gb_per_s", round_to(ratio(bytes, time.0 as f64), 2));
         }
+    }
+    let mut items: Vec<Item> = items.into_iter().collect();
+    if cx.profile.device.collectives.is_empty() {
+        items.extend(summarised(cx).inspect(|item| unsplit = item.time));
     }
     let exposed = cx.per_step(moving + unsplit);
     let mut detail = text!("Collectives run with no kernel beside them for {exposed} per step, waits for a known peer aside.", "除去已确认的等待，每个 step 有 {exposed} 的通信没有 kernel 与之并行。");
@@ -67,4 +70,18 @@ fn run(cx: &Context) -> Outcome {
             ),
         ])
         .alone()
+}
+
+/// Communication that only the vendor's summary lanes or its step table show.
+fn summarised(cx: &Context) -> Option<Item> {
+    let mut item = Item::new(Text::new("all collectives", "全部通信算子"));
+    for step in cx.analysis.steps.counted() {
+        let spans: Vec<Span> = match cx.profile.device.unordered {
+            true => vec![step.nominal_span(Cause::CommUnsplit)],
+            false => cx.analysis.activity.unsplit.within(step.window).collect(),
+        };
+        spans.iter().for_each(|&span| _ = item.record(span, None));
+        item.claim_idle(spans);
+    }
+    item.time.is_positive().then_some(item)
 }

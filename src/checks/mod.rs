@@ -10,6 +10,8 @@ mod manual;
 mod pipes;
 mod pricing;
 mod sheet;
+#[cfg(test)]
+mod tests;
 
 pub use engine::{run_checks, validate};
 pub use finding::{CheckResult, Evidence, Finding, Priority, Status};

@@ -71,7 +71,7 @@ const FRAGMENTED: Phrase = Phrase(
 
 fn growth_per_step(cx: &Context, samples: &[MemorySample]) -> Option<u64> {
     cx.require_timeline().ok()?;
-    let at_end = |end| samples[..samples.partition_point(|sample| sample.at <= end)].last().map(|sample| sample.allocated_bytes);
+    let at_end = |end| samples[..samples.partition_point(|sample| sample.at < end)].last().map(|sample| sample.allocated_bytes);
     let levels: Vec<u64> = cx.analysis.steps.counted().filter_map(|step| at_end(step.window.end)).collect();
     let grows = levels.len() >= 3 && levels.is_sorted_by(|earlier, later| earlier < later);
     grows.then(|| (levels[levels.len() - 1] - levels[0]) / (levels.len() as u64 - 1))

@@ -18,7 +18,7 @@ const MAX_EVIDENCE: usize = 100;
 const MAX_FRAMES: usize = 64;
 
 /// The most that removing a draft's host time could gain, over all the steps that count.
-pub fn host_bound_of(draft: &Draft, analysis: &Analysis) -> Nanos {
+pub fn most_host_gain(draft: &Draft, analysis: &Analysis) -> Nanos {
     let gain = |window| analysis.queue.most_gained(window, &draft.host_time, draft.drops_barriers);
     analysis.steps.counted().map(|step| gain(step.window)).sum()
 }
@@ -52,7 +52,7 @@ impl<'a> Accounts<'a> {
     }
 
     /// `None` if the draft neither was triggered nor saves enough to matter. Its claims then lapse.
-    pub fn settle(&mut self, check: &str, draft: Draft, host_bound: Nanos) -> Option<Finding> {
+    pub fn settle(&mut self, check: &str, draft: Draft, host_gain: Nanos) -> Option<Finding> {
         let steps = &self.analysis.steps;
         let by_step = vec![Nanos::ZERO; steps.all.len()];
         let mut tally = Tally {
@@ -75,7 +75,7 @@ impl<'a> Accounts<'a> {
             return None;
         }
         let idle: Intervals = tally.idle.into_iter().collect();
-        let bound = host_bound.max(idle.total()) + tally.device_bound;
+        let bound = host_gain.max(idle.total()) + tally.device_bound;
         self.idle = self.idle.union(&idle);
         tally.fractions.into_iter().for_each(|(slot, fraction)| self.fractions[slot] = fraction);
 
@@ -199,7 +199,7 @@ impl<'a> Accounts<'a> {
             time: item.time.per(steps.counted),
             saving: saving.map(|saving| saving.per(steps.counted)),
             longest: item.longest,
-            at: item.at.filter(|_| !profile.device.unordered || item.kernel.is_none()),
+            at: item.at.filter(|_| !profile.device.unordered),
             operator: present(origins.label(site.operator)),
             source: present(profile.text(site.source)),
             stack: stack

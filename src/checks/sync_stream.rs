@@ -1,5 +1,6 @@
 use super::host_stalls::Stalls;
 use super::prelude::*;
+use super::pricing::most_host_gain;
 use crate::model::{EventId, Layer};
 use crate::stats::ratio;
 
@@ -9,8 +10,8 @@ pub const CHECK: Check = Check {
     category: Phrase("Synchronize Stream Issues", "Synchronize Stream Issues"),
     summary: Phrase("Synchronisations drain the launch queue", "同步操作清空了下发队列"),
     doc: Phrase(
-        "Looks at stream, device and event synchronisations and blocking copies, by operator and source line. Waiting for a busy device costs nothing in itself. The saving is the device's idle time during the call, plus its idle time afterwards until the host is ahead again, up to the time that the call waited. Calls within a step pool their waits; only the last one's carries into the next step. It also fires when most launches are followed by a synchronisation, as with `ASCEND_LAUNCH_BLOCKING=1`. Without runtime calls, a slow `aten::item` counts as a synchronisation.",
-        "按算子和源码行统计 stream、device、event 同步以及阻塞式拷贝。等待繁忙的设备本身没有代价。收益为调用期间设备的空闲时间，加上调用之后、主机重新领先之前的空闲时间（不超过该调用的等待时长）。同一 step 内各次调用的等待时长累计，只有最后一次会带入下一个 step。若大多数下发之后都紧跟同步（如 `ASCEND_LAUNCH_BLOCKING=1`），也会触发。没有运行时接口数据时，耗时较长的 `aten::item` 视为同步。",
+        "Looks at stream, device and event synchronisations and blocking copies, by operator and source line. Waiting for a busy device costs nothing in itself. The saving is the device's idle time during the call, plus its idle time afterwards until the host is ahead again, up to the time that the call waited. Calls in a row pool their waits. That charge ends with the step; what a call at its end costs the next one shows in the upper bound, and fires the check from 5% of the step. It also fires when most launches are followed by a synchronisation, as with `ASCEND_LAUNCH_BLOCKING=1`. Without runtime calls, a slow `aten::item` counts as a synchronisation.",
+        "按算子和源码行统计 stream、device、event 同步以及阻塞式拷贝。等待繁忙的设备本身没有代价。收益为调用期间设备的空闲时间，加上调用之后、主机重新领先之前的空闲时间（不超过该调用的等待时长）。连续多次调用的等待时长会累计。这部分计费止于 step 结束；step 末尾的调用对下一个 step 的影响体现在收益上限中，达到 step 的 5% 时触发。若大多数下发之后都紧跟同步（如 `ASCEND_LAUNCH_BLOCKING=1`），也会触发。没有运行时接口数据时，耗时较长的 `aten::item` 视为同步。",
     ),
     settings: &[BLOCKING_RATIO],
     sheet: Sheet::PLAIN,
@@ -56,32 +57,30 @@ fn run(cx: &Context) -> Outcome {
         (syncs.draft(Phrase("Synchronisations leave the device without work", "同步操作使设备无任务可执行"), detail))
             .snippet("running_loss += loss.detach()  # stays on the device\nif step % 50 == 0:\n    print(running_loss.item())")
     };
-    Draft { drops_barriers: true, ..draft }.advise(KEEP_ON_DEVICE).triggered(blocking).alone()
+    let draft = Draft { drops_barriers: true, ..draft }.advise(KEEP_ON_DEVICE);
+    let costs_later = cx.share(most_host_gain(&draft, cx.analysis)) >= cx.config.priority.high;
+    draft.triggered(blocking || costs_later).alone()
 }
 
 /// The idle time after each call that the host would have been ahead of, had it not waited.
 fn starvation(cx: &Context, calls: &[(Span, EventId)]) -> Vec<(EventId, Vec<Span>)> {
-    let analysis = cx.analysis;
-    let (activity, steps) = (&analysis.activity, &analysis.steps.all);
+    let (activity, steps) = (&cx.analysis.activity, &cx.analysis.steps.all);
     let working = activity.busy.union(&activity.copying);
     // The call whose wait is being spent, and how much of it is left.
     let mut pool: Option<(EventId, Nanos)> = None;
     let mut claims = Vec::new();
     for (index, &(span, call)) in calls.iter().enumerate() {
         let waited = working.total_within(span);
-        let (pooled_by, pooled) = pool.take().filter(|&(_, left)| left > waited).unwrap_or((call, Nanos::ZERO));
-        let next_call = calls.get(index + 1).map_or(analysis.steps.span().end, |(next, _)| next.start);
-        let refilled = analysis.queue.refilled_after(span.end);
-        let after = Span::new(span.end, next_call.min(refilled));
-        let step_end = steps.get(steps.partition_point(|step| step.window.end < span.end)).map_or(span.end, |step| step.window.end);
-
-        let mut credit = pooled + waited;
-        claims.push((pooled_by, spend(cx, after.clip(Span::new(span.end, step_end)), &mut credit)));
-        if after.end > step_end {
-            credit = credit.min(waited);
-            claims.push((call, spend(cx, Span::new(step_end.max(after.start), after.end), &mut credit)));
-        }
-        pool = (refilled > next_call).then_some((pooled_by, credit));
+        let (owner, mut credit) = match pool.take() {
+            Some((earlier, left)) => (if left > waited { earlier } else { call }, left + waited),
+            None => (call, waited),
+        };
+        let step = steps.get(steps.partition_point(|step| step.window.end < span.end));
+        let step_end = step.map_or(span.end, |step| step.window.end);
+        let until = cx.analysis.queue.refilled_after(span.end).min(step_end);
+        let next_call = calls.get(index + 1).map_or(until, |(next, _)| next.start);
+        claims.push((owner, spend(cx, Span::new(span.end, until.min(next_call)), &mut credit)));
+        pool = (next_call < until).then_some((owner, credit));
     }
     claims
 }

@@ -8,7 +8,7 @@ use super::intern::{Memo, SharedNames};
 use super::recording::{Recording, is_collective_name};
 use crate::model::{Core, Counters, Kernel, Name, Task, Tensors, Warning};
 use crate::text::Text;
-use crate::time::{Span, Timestamp};
+use crate::time::{Nanos, Span, Timestamp};
 
 const NAME: &str = "Name|Op Name|Kernel Name";
 const DURATION: &str = "Duration|Task Duration";
@@ -113,7 +113,7 @@ impl Columns {
         mut name: impl FnMut(Option<Column>) -> Name,
     ) -> Result<Kernel, Rejected> {
         let duration = row.duration(self.duration)?.ok_or(Rejected::Lacks("Duration"))?;
-        let span = Span::at(starts.read(row, self.start)?, duration);
+        let span = Span::at(starts.read(row, self.start, duration)?, duration);
         let [device, stream, id, model, blocks, mix_blocks] = self.ids.map(|column| row.id(column));
         let recorded_step = row.integer(self.step);
         let [inputs, outputs] = self.tensors.map(|columns| {
@@ -163,10 +163,17 @@ struct StartTimes {
     count: usize,
     /// Spreadsheets keep 15 digits, which zeroes the last whole digit of epoch microseconds.
     of_fifteen_digits: usize,
+    /// Whether the durations show that the clock was finer than that.
+    fine_durations: bool,
 }
 
 impl StartTimes {
-    fn read(&mut self, row: &Row, column: Option<Column>) -> Result<Timestamp, Rejected> {
+    fn read(
+        &mut self,
+        row: &Row,
+        column: Option<Column>,
+        duration: Nanos,
+    ) -> Result<Timestamp, Rejected> {
         if column.is_none() {
             self.absent = true;
             return Ok(Timestamp::default());
@@ -174,8 +181,10 @@ impl StartTimes {
         let start = row.moment(column)?.ok_or(Rejected::Lacks("Start Time"))?;
         self.in_exponent_form |= start.rounded;
         self.count += 1;
+        let is_whole = row.bytes(column).iter().all(u8::is_ascii_digit);
         self.of_fifteen_digits +=
-            usize::from(start.at.0 >= 10_i64.pow(18) && start.at.0 % 10_000 == 0);
+            usize::from(is_whole && start.at.0 >= 10_i64.pow(18) && start.at.0 % 10_000 == 0);
+        self.fine_durations |= duration.0 % 1000 != 0;
         Ok(start.at)
     }
 
@@ -187,7 +196,9 @@ impl StartTimes {
                 "缺少 Start Time 列，仅使用其中的耗时",
             ));
         }
-        let all_rounded = self.count >= BEYOND_CHANCE && self.of_fifteen_digits == self.count;
+        let all_rounded = self.fine_durations
+            && self.count >= BEYOND_CHANCE
+            && self.of_fifteen_digits == self.count;
         (self.in_exponent_form || all_rounded).then(|| {
             Text::new(
                 "a spreadsheet has rounded its start times, so only its durations are used; pass the profiler's original file",

@@ -1,0 +1,405 @@
+use super::*;
+use crate::config::KernelClass;
+
+/// The kernels run after the healthy work, so the host is ahead of them.
+fn with_kernels(count: usize, kernels: &[Kernel]) -> Job {
+    Job::steps(3, |job, _| {
+        healthy_work(job.clock(1800));
+        job.at("layer.py(5): forward");
+        kernels
+            .iter()
+            .cycle()
+            .take(count * kernels.len())
+            .for_each(|kernel| _ = job.run("custom::op", kernel));
+    })
+}
+
+fn report(count: usize, kernel: Kernel) -> Report {
+    report_on(&with_kernels(count, &[kernel]))
+}
+
+fn on_ai_cpu(op_type: &str, time: f64) -> Kernel {
+    Kernel { core: "AI_CPU", blocks: 1, ..Kernel::vector(op_type, time).pipes(&[]) }
+}
+
+fn attention(op_type: &str, time: f64, length: u32, size: u32) -> Kernel {
+    let (query, statistics) = (format!("1,8,{length},{size}"), format!("1,8,{length},8"));
+    Kernel {
+        core: "MIX_AIC",
+        ..Kernel::cube(op_type, time).shapes(
+            &format!("{query};{query};{query}"),
+            &format!("{statistics};{statistics};{query}"),
+        )
+    }
+}
+
+#[test]
+fn aicpu_few_and_slow_or_many_and_quick() {
+    let doubles = report(1, Kernel { data_type: "DOUBLE", ..on_ai_cpu("Sort", 9_000.0) });
+    let found = assert_first(&doubles, "aicpu", 9_000.0);
+    assert_eq!(
+        (fact(found, "likely_cause"), found.evidence[0].source.as_deref()),
+        ("float64".into(), Some("/src/layer.py(5): forward"))
+    );
+    assert!(
+        assert_first(&report(200, on_ai_cpu("IndexPut", 10.0)), "aicpu", 2_000.0).advice[0]
+            .en
+            .contains("masked_fill")
+    );
+    for harmless in [on_ai_cpu("Sort", 1.26), on_ai_cpu("allreduceAicpuKernel", 9_000.0)] {
+        assert_eq!(status(&report(1, harmless), "aicpu"), Status::Clean);
+    }
+}
+
+#[test]
+fn a_kernel_that_another_stream_hides_saves_only_in_the_upper_bound() {
+    let report = report(1, Kernel { stream: 3, ..on_ai_cpu("Sort", 9_000.0) });
+    let found = finding(&report, "aicpu").unwrap();
+    assert_eq!(
+        (found.priority, found.saving.unwrap().0, found.saving_max.unwrap().micros()),
+        (Priority::Info, 0, 9_000.0)
+    );
+    assert_eq!(report.profiles[0].steps[0].computing.micros(), 22_000.0);
+}
+
+#[test]
+fn frequency_weights_by_time_and_ignores_dips_while_idle() {
+    let throttled =
+        planted(|job| _ = job.run("aten::mm", &Kernel::cube("MatMulV2", 4_000.0)).clock(900));
+    assert!(
+        assert_first(&report_on(&throttled), "frequency", 11_000.0)
+            .detail
+            .en
+            .contains("highest sample")
+    );
+    let always_low = report_with(&planted(|_| {}), "[chip]\nmegahertz = 2400", |_| {});
+    assert_eq!(fact(assert_first(&always_low, "frequency", 5_500.0), "drop"), "0.25");
+    let idle_dip = planted(|job| _ = job.python(1.0).clock(800).python(100.0).clock(1800));
+    assert_eq!(status(&report_on(&idle_dip), "frequency"), Status::Clean);
+}
+
+#[test]
+fn layout_conversion_by_type_or_by_operator() {
+    let found = report(4, Kernel::vector("TransData", 1_000.0).pipes(&[("aiv_mte2", 0.3)]));
+    assert_eq!(
+        assert_first(&found, "layout_conversion", 4_000.0).evidence[0].name.en,
+        "TransData in custom::op"
+    );
+    assert_eq!(saving(&found, "op_bound") + saving(&found, "aicore_vector"), 0.0);
+    let copies = Job::steps(3, |job, _| {
+        healthy_work(job);
+        (0..100).for_each(|_| _ = job.run("aten::contiguous", &Kernel::vector("Slice", 30.0)));
+    });
+    assert_first(&report_on(&copies), "layout_conversion", 3_000.0);
+}
+
+#[test]
+fn block_dim_uses_the_kernels_own_cores_and_ignores_small_ones() {
+    assert_first(
+        &report(1, Kernel { blocks: 12, ..Kernel::vector("Sum", 8_000.0) }),
+        "block_dim",
+        6_000.0,
+    );
+    assert_first(
+        &report(100, Kernel { core: "MIX_AIC", blocks: 30, ..Kernel::cube("Fused", 80.0) }),
+        "block_dim",
+        3_000.0,
+    );
+    for harmless in [
+        Kernel { blocks: 1, ..Kernel::vector("Sum", 15.0) },
+        Kernel { core: "MIX_AIC", ..Kernel::cube("Fused", 900.0) },
+    ] {
+        assert_eq!(status(&report(1, harmless), "block_dim"), Status::Clean);
+    }
+}
+
+#[test]
+fn block_dim_reads_the_device_information_and_the_newer_header() {
+    let report = report_with(
+        &with_kernels(1, &[Kernel { blocks: 10, ..Kernel::cube("Fused", 8_000.0) }]),
+        "",
+        |folder| {
+            let (device, table) = (
+                folder.join("PROF_000001_20260101000000000_X/device_0"),
+                folder.join("ASCEND_PROFILER_OUTPUT/kernel_details.csv"),
+            );
+            std::fs::create_dir_all(&device).unwrap();
+            std::fs::write(
+                device.join("info.json.0"),
+                r#"{"DeviceInfo": [{"ai_core_num": 24, "aiv_num": 48}]}"#,
+            )
+            .unwrap();
+            std::fs::write(
+                &table,
+                std::fs::read_to_string(&table).unwrap().replace("Block Dim", "Block Num"),
+            )
+            .unwrap();
+        },
+    );
+    assert_first(&report, "block_dim", 8_000.0 * 14.0 / 24.0);
+}
+
+#[test]
+fn op_bound_judges_every_pipe_of_long_kernels() {
+    let idle = report(
+        1,
+        Kernel::vector("Gather", 10_000.0).pipes(&[("aiv_scalar", 0.4), ("aiv_vec", 0.1)]),
+    );
+    assert_eq!(fact(assert_first(&idle, "op_bound", 6_000.0), "busiest_pipe"), "scalar");
+    assert!(crate::report::tuning::render(&idle).unwrap().contains("aclnnGather_Gather"));
+    assert_eq!(saving(&idle, "aicore_vector"), 0.0);
+    assert_first(
+        &report(200, Kernel::cube("Fused", 40.0).pipes(&[("aic_mac", 0.5)])),
+        "op_bound",
+        4_000.0,
+    );
+    let busy = [
+        Kernel::vector("Copy", 900.0).pipes(&[("aiv_mte2", 0.95)]),
+        Kernel::cube("Fused", 900.0).pipes(&[("aic_fixpipe", 0.9)]),
+    ];
+    for harmless in
+        busy.into_iter().chain([Kernel::vector("Gather", 10.0).pipes(&[("aiv_vec", 0.1)])])
+    {
+        assert_eq!(status(&report(1, harmless), "op_bound"), Status::Clean);
+    }
+}
+
+#[test]
+fn aicore_cube_measures_headroom_from_the_busiest_pipe() {
+    let loading = Kernel::cube("MatMulV3", 16_000.0)
+        .shapes("4096,16384;16384,4096", "4096,4096")
+        .pipes(&[("aic_mac", 0.5), ("aic_mte2", 0.85)]);
+    assert_first(&report(1, loading), "aicore_cube", 2_400.0);
+    let small = Kernel::cube("BatchMatMul", 10.0)
+        .shapes("8,256,256;8,256,256", "8,256,256")
+        .pipes(&[("aic_mac", 0.3)]);
+    assert_eq!(
+        fact(assert_first(&report(400, small), "aicore_cube", 2_800.0), "standing"),
+        "headroom"
+    );
+}
+
+#[test]
+fn aicore_cube_alignment_goes_by_bytes_and_survives_a_bad_shape() {
+    let odd = |data_type, inputs| Kernel {
+        data_type,
+        ..Kernel::cube("MatMulV3", 4_000.0).shapes(inputs, "8192,4096")
+    };
+    let report = report_on(&with_kernels(
+        1,
+        &[
+            odd("FLOAT16", "8192,x;4096"),
+            odd("FLOAT16", "8192,4224;4224,4096"),
+            odd("FLOAT", "8192,4224;4224,4096"),
+        ],
+    ));
+    let rows =
+        finding(&report, "aicore_cube").unwrap().evidence.iter().map(|row| {
+            (row.facts["input_data_types"].to_string(), row.facts["standing"].to_string())
+        });
+    let expected =
+        [("FLOAT16;FLOAT16", "bound"), ("FLOAT16;FLOAT16", "unaligned"), ("FLOAT;FLOAT", "bound")];
+    assert_eq!(
+        rows.collect::<Vec<_>>(),
+        expected.map(|(types, standing)| (types.to_owned(), standing.to_owned()))
+    );
+}
+
+#[test]
+fn aicore_fa_forward_and_backward() {
+    let forward = attention("FlashAttentionScore", 20_000.0, 4096, 128)
+        .pipes(&[("aic_mac", 0.85), ("aiv_vec", 0.5)]);
+    assert_first(&report(1, forward), "aicore_fa", 3_000.0);
+    let backward = attention("FlashAttentionScoreGrad", 10.0, 128, 128).pipes(&[("aiv_vec", 0.4)]);
+    assert_first(&report(400, backward), "aicore_fa", 2_400.0);
+
+    let short = attention("FlashAttentionScoreGrad", 900.0, 77, 128);
+    let loading = attention("FlashAttentionScore", 500.0, 256, 128).pipes(&[("aic_mte2", 0.9)]);
+    let report = report_on(&with_kernels(1, &[short, loading]));
+    let found = finding(&report, "aicore_fa").unwrap();
+    assert_eq!(
+        (fact(found, "unaligned"), found.evidence[0].time.micros()),
+        ("sequence length 77".into(), 900.0)
+    );
+    assert_eq!(found.evidence[1].facts["bound"].to_string(), "mte2");
+}
+
+#[test]
+fn aicore_vector_many_small_or_one_scalar_heavy() {
+    assert_first(
+        &report(400, Kernel::vector("Mul", 10.0).pipes(&[("aiv_vec", 0.25), ("aiv_mte2", 0.1)])),
+        "aicore_vector",
+        3_000.0,
+    );
+    assert_first(
+        &report(1, Kernel::vector("Scan", 20_000.0).pipes(&[("aiv_scalar", 0.85)])),
+        "aicore_vector",
+        3_000.0,
+    );
+    assert_eq!(
+        status(&report(1, Kernel::vector("Mul", 10.0).pipes(&[("aiv_vec", 0.1)])), "aicore_vector"),
+        Status::Clean
+    );
+}
+
+#[test]
+fn roofline_against_the_best_shape_or_the_configured_peak() {
+    // Half the arithmetic of the healthy product, in twice its time.
+    let slow =
+        report(1, Kernel::cube("MatMulV3", 8_000.0).shapes("4096,2048;4096,2048", "4096,4096"));
+    let found = assert_first(&slow, "roofline", 8_000.0 * (1.0 - 1.0 / 3.0));
+    assert_eq!(
+        [fact(found, "tflops"), fact(found, "gb_per_s"), fact(found, "limit")],
+        ["8.59", "8.4", "memory"]
+    );
+
+    let against_peak = report_with(
+        &planted(|_| {}),
+        "[chip]\nmemory_gb_per_s = 1000\ntflops = { float16 = 68.72 }",
+        |_| {},
+    );
+    assert_eq!(fact(assert_first(&against_peak, "roofline", 10_000.0), "efficiency"), "0.5");
+}
+
+#[test]
+fn roofline_counts_convolutions_batches_and_attention() {
+    let convolution = Kernel {
+        format: "NCHW",
+        ..Kernel::cube("Conv2D", 1_000.0).shapes("32,64,56,56;128,64,3,3", "32,128,56,56")
+    };
+    let batched = Kernel::cube("BatchMatMul", 1_000.0).shapes("16,512,64;16,64,256", "16,512,256");
+    let fused =
+        Kernel { data_type: "FLOAT", ..attention("FlashAttentionScore", 1_000.0, 1024, 128) };
+    let report = report_on(&with_kernels(1, &[convolution, batched, fused]));
+    let tflops = |op_type: &str| {
+        finding(&report, "roofline")
+            .unwrap()
+            .evidence
+            .iter()
+            .find(|row| row.name.en.ends_with(op_type))
+            .unwrap()
+            .facts["tflops"]
+            .to_string()
+    };
+    // 2·32·56²·128·64·9, 2·16·512·64·256 and 4·8·1024²·128 operations in a millisecond.
+    assert_eq!(
+        [tflops("Conv2D"), tflops("BatchMatMul"), tflops("FlashAttentionScore")],
+        ["14.798", "0.268", "4.295"]
+    );
+}
+
+#[test]
+fn graph_fusion_for_a_chain_or_a_join() {
+    let report_for = |nodes: &[(&str, &str, &str, f64)]| {
+        let kernels: Vec<Kernel> = nodes
+            .iter()
+            .map(|&(name, _, _, time)| Kernel { name: name.into(), ..Kernel::vector("Node", time) })
+            .collect();
+        let node = |(name, op_type, inputs, _): &(&str, &str, &str, f64)| {
+            let inputs: String =
+                inputs.split_whitespace().map(|input| format!("input: \"{input}:0\" ")).collect();
+            format!("op {{ name: \"{name}\" type: \"{op_type}\" {inputs}}}\n")
+        };
+        let dump =
+            format!("graph {{ name: \"g\"\n{}}}", nodes.iter().map(node).collect::<String>());
+        report_with(&with_kernels(1, &kernels), CHIP, |folder| {
+            std::fs::write(folder.join("ge_proto_Build.txt"), dump).unwrap()
+        })
+    };
+    let chain = report_for(&[
+        ("c", "Conv2D", "", 5_000.0),
+        ("k", "Cast", "c", 2_000.0),
+        ("s", "Softmax", "k", 900.0),
+    ]);
+    assert_eq!(fact(assert_first(&chain, "graph_fusion", 2_000.0), "structure"), "Conv2D, Cast");
+    let join = report_for(&[
+        ("a", "TransData", "", 700.0),
+        ("b", "TransData", "", 800.0),
+        ("f", "Conv2DBackpropFilter", "a b", 5_000.0),
+    ]);
+    assert_first(&join, "graph_fusion", 1_500.0);
+}
+
+#[test]
+fn fusible_ops_host_bound_runs_are_counted_once() {
+    let kernels = ["Sin", "Cos", "Neg"].map(|op_type| Kernel::vector(op_type, 10.0));
+    let report = report_on(&planted(|job| {
+        kernels
+            .iter()
+            .cycle()
+            .take(90)
+            .for_each(|kernel| _ = job.run_slowly("custom::op", 110.0, kernel))
+    }));
+    // Ten runs of nine kernels: eight gaps of 100 µs and eight kernels go from each.
+    let found = assert_first(&report, "fusible_ops", 8_800.0);
+    assert!(
+        found.time.micros() <= 9_900.0
+            && fact(found, "host_bound") == "yes"
+            && found.evidence[0].name.en.starts_with("Sin > Cos > Neg")
+    );
+    assert!(saving(&report, "host_bound") <= 1_100.0);
+}
+
+#[test]
+fn fusible_ops_memory_bound_vector_runs() {
+    let moving =
+        |op_type| Kernel::vector(op_type, 100.0).pipes(&[("aiv_mte2", 0.85), ("aiv_mte3", 0.1)]);
+    let report = report_on(&with_kernels(
+        8,
+        &[moving("Sub"), moving("Exp"), moving("Div"), Kernel::cube("MatMulV2", 4_000.0)],
+    ));
+    assert_eq!(fact(assert_first(&report, "fusible_ops", 1_600.0), "memory_bound"), "yes");
+    let busy = ["Sin", "Cos", "Neg"].map(|op_type| Kernel::vector(op_type, 100.0));
+    assert_eq!(status(&report_on(&with_kernels(20, &busy)), "fusible_ops"), Status::Clean);
+}
+
+#[test]
+fn step_jitter_prices_extra_computing() {
+    for (slow_steps, extra) in [(&[4][..], 60_000.0), (&[2, 5], 12_000.0)] {
+        let report = report_on(&Job::steps(6, |job, step| {
+            healthy_work(job);
+            job.run(
+                "aten::sort",
+                &Kernel::vector(
+                    "Sort",
+                    if slow_steps.contains(&step) { 100.0 + extra } else { 100.0 },
+                ),
+            );
+        }));
+        assert_eq!(
+            fact(
+                assert_first(&report, "step_jitter", extra * slow_steps.len() as f64 / 6.0),
+                "cause"
+            ),
+            "compute"
+        );
+    }
+}
+
+#[test]
+fn classes_cover_every_kernel_and_can_be_configured() {
+    let custom = Kernel {
+        name: "_Z9my_kernelPf".into(),
+        core: "N/A",
+        ..Kernel::vector("N/A", 700.0).shapes("N/A", "N/A").pipes(&[])
+    };
+    let job = with_kernels(
+        1,
+        &[
+            Kernel::cube("PagedAttention", 300.0),
+            Kernel::cube("GroupedMatmul", 200.0),
+            Kernel { core: "AI_CPU", ..custom },
+        ],
+    );
+    let class = |report: &Report, class| report.profiles[0].overall.classes[&class].micros();
+    let report = report_on(&job);
+    assert_eq!(
+        [KernelClass::Matmul, KernelClass::Vector, KernelClass::PagedAttention, KernelClass::Other]
+            .map(|c| class(&report, c)),
+        [20_200.0, 2_000.0, 300.0, 700.0]
+    );
+    assert_eq!(finding(&report, "overall").unwrap().evidence[0].name.en, "my_kernel(float*)");
+    let configured =
+        report_with(&job, "[[kernel_class]]\nclass = 'conv'\nnames = ['*MY_KERNEL*']", |_| {});
+    assert_eq!(class(&configured, KernelClass::Conv), 700.0);
+}

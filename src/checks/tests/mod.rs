@@ -1,0 +1,96 @@
+//! Each test plants a fault in a healthy job, writes the job's files and reads them back.
+
+mod communication;
+mod engine;
+mod host;
+mod kernels;
+
+use std::path::Path;
+
+use super::{Finding, Priority, REGISTRY, Status};
+use crate::advisor::{Request, advise};
+use crate::config::Config;
+use crate::read::Source;
+use crate::report::Report;
+use crate::synthetic::{Job, Kernel};
+
+const CHIP: &str = "[chip]\ncube_cores = 24\nvector_cores = 48\n";
+
+/// 22 ms of efficient kernels, which the host launches in 0.4 ms.
+fn healthy_work(job: &mut Job) {
+    job.at("model.py(10): forward");
+    for _ in 0..5 {
+        job.run("aten::mm", &Kernel::cube("MatMulV2", 4_000.0))
+            .run("aten::relu", &Kernel::vector("Relu", 400.0));
+    }
+}
+
+/// Three steps, each of which has the fault and then the healthy work.
+fn planted(fault: impl Fn(&mut Job)) -> Job {
+    Job::steps(3, |job, _| {
+        fault(job.clock(1800).at("train.py(7): train"));
+        healthy_work(job);
+    })
+}
+
+fn report_on(job: &Job) -> Report {
+    report_with(job, CHIP, |_| {})
+}
+
+/// `alter` may change the profile's folder before it is read.
+fn report_with(job: &Job, config: &str, alter: impl FnOnce(&Path)) -> Report {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, config_path) = (folder.path().join("rank"), folder.path().join("config.toml"));
+    job.write(&path);
+    alter(&path);
+    std::fs::write(&config_path, config).unwrap();
+    let config = Config::load(Some(&config_path)).unwrap();
+    let checks: Vec<&str> = REGISTRY.iter().map(|check| check.id).collect();
+    let report = advise(&Request {
+        path: &path,
+        config: &config,
+        source: Source::Auto,
+        step: None,
+        checks: &checks,
+    })
+    .unwrap();
+    assert_eq!(report.checks_with(Status::Failed).count(), 0);
+    report
+}
+
+fn finding<'a>(report: &'a Report, check: &str) -> Option<&'a Finding> {
+    report.findings.iter().find(|finding| finding.check == check)
+}
+
+fn status(report: &Report, check: &str) -> Status {
+    report.checks.iter().find(|result| result.check == check).unwrap().status
+}
+
+fn saving(report: &Report, check: &str) -> f64 {
+    finding(report, check).and_then(|finding| finding.saving).map_or(0.0, |saving| saving.micros())
+}
+
+fn fact(finding: &Finding, key: &str) -> String {
+    finding.evidence[0].facts[key].to_string()
+}
+
+/// Checks that `check` ranks first, with a price within 5% of `micros`.
+#[track_caller]
+fn assert_first<'a>(report: &'a Report, check: &str, micros: f64) -> &'a Finding {
+    let ranking: Vec<_> =
+        report.findings.iter().map(|finding| (&finding.check, finding.saving)).collect();
+    let first = &report.findings[0];
+    assert_eq!(first.check, check, "{ranking:?}");
+    assert!(
+        (saving(report, check) - micros).abs() <= 0.05 * micros,
+        "wanted {micros} µs: {ranking:?}"
+    );
+    assert!(
+        first.saving <= first.saving_max
+            && first.priority != Priority::Info
+            && !first.advice.is_empty()
+    );
+    let all: f64 = report.findings.iter().filter_map(|finding| finding.saving_share).sum();
+    assert!(all <= 1.0, "the savings add up to {all} of the step");
+    first
+}

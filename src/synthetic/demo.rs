@@ -1,0 +1,87 @@
+//! The demo: four steps of a job shaped like ResNet training. No hardware produced its numbers.
+
+use super::{Job, Kernel};
+
+const AUTOGRAD_THREAD: u32 = 101;
+
+/// Each stage's channels and the side of its feature map.
+const STAGES: [(u32, u32); 4] = [(64, 56), (128, 28), (256, 14), (512, 7)];
+
+/// Batches are built in the training process.
+pub fn slow() -> Job {
+    Job::steps(4, |job, step| {
+        train(
+            job.at("train.py(41): train")
+                .fetch("SingleProcess", 44_000.0 + 1_500.0 * f64::from(step % 3)),
+        )
+    })
+}
+
+/// The same job with loader workers.
+pub fn fixed() -> Job {
+    Job::steps(4, |job, step| {
+        train(
+            job.at("train.py(41): train")
+                .fetch("MultiProcessing", 90.0 + 10.0 * f64::from(step % 3)),
+        )
+    })
+}
+
+fn train(job: &mut Job) {
+    job.at("train.py(42): train").copy(180.0);
+    for (stage, (channels, side)) in (0..).zip(STAGES) {
+        let (map, weights) =
+            (format!("256,{channels},{side},{side}"), format!("{channels},{channels},3,3"));
+        job.at(&format!("resnet.py({}): forward", 88 + stage));
+        job.run("aten::conv2d", &convolution("Conv2D", 1_900.0, &format!("{map};{weights}"), &map));
+        job.run(
+            "aten::batch_norm",
+            &Kernel::vector("BatchNorm", f64::from(side) * 12.0).shapes(&map, &map),
+        );
+        job.run("aten::relu_", &Kernel::vector("Relu", f64::from(side) * 4.0).shapes(&map, &map));
+    }
+    job.at("resnet.py(94): forward")
+        .run("aten::addmm", &Kernel::cube("MatMulV2", 60.0).shapes("256,512;512,1024", "256,1024"));
+    job.at("train.py(44): train").run(
+        "aten::cross_entropy_loss",
+        &Kernel::vector("LogSoftmaxV2", 35.0).shapes("256,1024", "256,1024"),
+    );
+    job.at("").on_thread(AUTOGRAD_THREAD, |job| {
+        for (channels, side) in STAGES.into_iter().rev() {
+            let (map, weights) =
+                (format!("256,{channels},{side},{side}"), format!("{channels},{channels},3,3"));
+            let normalise =
+                Kernel::vector("BatchNormGrad", f64::from(side) * 20.0).shapes(&map, &map);
+            job.run("autograd::engine::evaluate_function: NativeBatchNormBackward0", &normalise);
+            job.within("autograd::engine::evaluate_function: ConvolutionBackward0", |job| {
+                job.run(
+                    "aten::convolution_backward",
+                    &convolution(
+                        "Conv2DBackpropInput",
+                        2_000.0,
+                        &format!("4;{weights};{map}"),
+                        &map,
+                    ),
+                );
+                job.run(
+                    "aten::convolution_backward",
+                    &convolution(
+                        "Conv2DBackpropFilter",
+                        2_100.0,
+                        &format!("{map};4;{map}"),
+                        &weights,
+                    ),
+                );
+            });
+        }
+    });
+    job.at("train.py(46): train").run(
+        "aten::_foreach_add_",
+        &Kernel::vector("ForeachAddList", 420.0).shapes("11689512", "11689512"),
+    );
+    job.at("train.py(47): train").synchronise("aten::item", "AscendCL@aclrtSynchronizeStream");
+}
+
+fn convolution(op_type: &str, time: f64, inputs: &str, output: &str) -> Kernel {
+    Kernel { format: "NCHW", ..Kernel::cube(op_type, time).shapes(inputs, output) }
+}
