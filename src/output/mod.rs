@@ -5,4 +5,5 @@ pub mod file;
 pub mod json;
 pub mod markdown;
 pub mod terminal;
+pub mod trace;
 pub mod workbook;
