@@ -38,6 +38,11 @@ impl Staged {
         Self::write(path, |out| Ok(out.write_all(content)?))
     }
 
+    /// Opens the finished file, for another output that embeds it.
+    pub fn reopen(&self) -> Result<fs::File> {
+        fs::File::open(&self.temporary).map_err(|cause| unwritable(&self.path, cause))
+    }
+
     /// Gives the file its real name, replacing any file of that name.
     pub fn publish(self) -> Result<PathBuf> {
         let Self { temporary, path } = self;
