@@ -18,6 +18,11 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
+/// Says what a long command is doing.
+pub fn note(message: impl Display) {
+    to_stderr(&paint(terminal::DIM, "note:"), message);
+}
+
 pub fn warn(message: impl Display) {
     to_stderr(&paint(YELLOW, "warning:"), message);
 }
