@@ -18,6 +18,7 @@ mod model;
 mod output;
 mod read;
 mod report;
+mod simulator;
 mod stats;
 #[cfg(test)]
 mod synthetic;

@@ -4,6 +4,7 @@ mod advisor;
 mod flags;
 mod inspect;
 mod presentation;
+mod simulator;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -29,6 +30,8 @@ enum Command {
     Advisor(advisor::Command),
     /// List the captures under a path, with what each has and lacks
     Inspect(inspect::Arguments),
+    /// From a kernel to its pipeline stalls, through the CANN simulator
+    SimulatorInsight(Box<simulator::Arguments>),
 }
 
 /// How a command ended. The numbers are the exit statuses.
@@ -63,5 +66,6 @@ fn dispatch(command: Command) -> Result<Exit> {
     match command {
         Command::Advisor(command) => advisor::run(command),
         Command::Inspect(arguments) => inspect::run(&arguments),
+        Command::SimulatorInsight(arguments) => simulator::run(*arguments),
     }
 }
