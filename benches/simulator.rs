@@ -12,7 +12,7 @@ use kernel::Kernel;
 use support::{BINARY, measure, print_header, print_row, scratch};
 
 /// Tiles over all cores. Each takes about 5 kB of log.
-const TILES: u64 = 101_000;
+const TILES: u64 = 94_000;
 const RUNS: usize = 5;
 const GENERATE: &str = "--generate";
 

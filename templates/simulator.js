@@ -61,6 +61,7 @@ function timeline(figure) {
       pen.fillStyle = kind === 0 ? "#fff" : "#000";
       for (const piece of pieces) {
         const left = xOf(Math.max(piece.start, from)), room = xOf(Math.min(piece.end, to)) - left;
+        if (room > 8 && piece.start > from) pen.clearRect(Math.round(left), bottom - full, 1, full);
         const name = room > 30 ? piece.label.split(" ")[0] : "";
         if (name && pen.measureText(name).width + 8 < room) pen.fillText(name, left + 4, bottom - full / 2);
       }

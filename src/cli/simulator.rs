@@ -1,13 +1,15 @@
-//! `simulator-insight`: its flags, and the order in which each of its commands does things.
+//! `simulator-insight`: the order in which each of its commands does things.
 
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+mod arguments;
+
+use std::path::Path;
 
 use anyhow::Result;
-use clap::{Args, Subcommand, value_parser};
 use serde::Serialize;
 use serde_json::json;
 
+pub use self::arguments::Arguments;
+use self::arguments::{Command, Reading, Reporting, RunArguments};
 use super::Exit;
 use crate::error::{file_error, usage_error};
 use crate::output::file::Staged;
@@ -15,138 +17,10 @@ use crate::output::{console, json, terminal};
 use crate::simulator::collect::{self, Launch, Request, symbols};
 use crate::simulator::export::{self, Exported};
 use crate::simulator::model::Warnings;
-use crate::simulator::read::{self, CoreFilter, Loaded, locate};
-use crate::simulator::report::{self, Comparison, MarkChoice, Report, SCHEMA_VERSION};
+use crate::simulator::read::{self, Loaded, locate};
+use crate::simulator::report::{self, Comparison, Report, SCHEMA_VERSION};
 use crate::simulator::soc::{Family, Soc};
 use crate::text::{Language, Text, text};
-
-#[derive(Args)]
-pub struct Arguments {
-    #[command(subcommand)]
-    command: Command,
-    /// Print the result as JSON
-    #[arg(long, global = true)]
-    json: bool,
-    /// Language of the output [default: by locale]
-    #[arg(short, long, global = true)]
-    language: Option<Language>,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    /// Simulate a kernel with `msprof op simulator`, then export and report
-    Run(RunArguments),
-    /// Say what bounds a kernel, from a simulator dump or an export
-    Report {
-        /// An OPPROF_* folder at any level, or a trace.json, visualize_data.bin or CSV file
-        path: PathBuf,
-        /// Folder for simulator_insight.html
-        #[arg(short, long, value_name = "DIR", default_value = ".", alias = "output-path")]
-        output: PathBuf,
-        #[command(flatten)]
-        reading: Reading,
-        #[command(flatten)]
-        reporting: Reporting,
-    },
-    /// Convert a simulator dump for MindStudio Insight and Perfetto, without CANN
-    Export {
-        /// An OPPROF_* folder at any level, or a folder of simulator logs
-        path: PathBuf,
-        /// Folder in which to write simulator/
-        #[arg(short, long, value_name = "DIR", alias = "output-path")]
-        output: PathBuf,
-        #[command(flatten)]
-        reading: Reading,
-    },
-    /// Look up a kernel's mangled symbol
-    Symbols {
-        /// The shared library or program that holds the kernel
-        library: PathBuf,
-        /// The kernel's name [default: list every function]
-        name: Option<String>,
-    },
-}
-
-#[derive(Args)]
-struct RunArguments {
-    /// The host program that launches the kernel
-    #[arg(long, value_name = "APP")]
-    application: PathBuf,
-    /// The kernel's name, signature or mangled symbol
-    #[arg(long, value_name = "NAME", alias = "kernel-name")]
-    kernel: String,
-    /// The library that holds the kernel [default: look in and beside the program]
-    #[arg(long, value_name = "LIB")]
-    kernel_lib: Option<PathBuf>,
-    /// Folder for the dump, the export and the report
-    #[arg(
-        short,
-        long,
-        value_name = "DIR",
-        default_value = "simulator_insight",
-        alias = "output-path"
-    )]
-    output: PathBuf,
-    /// Stop the program after this long, and report on what it has run
-    #[arg(long, value_name = "MINUTES", default_value_t = 30, value_parser = value_parser!(u16).range(1..=2880))]
-    timeout: u16,
-    /// How many launches of the kernel to simulate; the report is on the first
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=5000))]
-    launch_count: u16,
-    /// The msprof program
-    #[arg(long, value_name = "PATH", default_value = "msprof")]
-    msprof: PathBuf,
-    /// Print the command and its environment, and run nothing
-    #[arg(long)]
-    dry_run: bool,
-    #[command(flatten)]
-    reading: Reading,
-    #[command(flatten)]
-    reporting: Reporting,
-    /// Arguments for the program
-    #[arg(last = true, value_name = "ARGS")]
-    arguments: Vec<OsString>,
-}
-
-#[derive(Args)]
-struct Reading {
-    /// The simulated chip, such as Ascend910B1, Ascend950PR_9599 or Ascend310P1
-    #[arg(long, value_name = "SOC")]
-    soc_version: Option<String>,
-    /// The clock rate, in place of the chip's
-    #[arg(long, value_name = "MHZ", value_parser = clock_rate)]
-    clock_mhz: Option<f64>,
-    /// Only these cores, by logical number or name: 0,1 or core3.veccore1
-    #[arg(long, value_name = "CORES", value_delimiter = ',')]
-    core_id: Vec<CoreFilter>,
-    /// The kernel's ELF file, for source lines [default: the dump's aicore_binary.o]
-    #[arg(long, value_name = "FILE")]
-    kernel_object: Option<PathBuf>,
-    /// Fail if part of the run is missing from the input
-    #[arg(long)]
-    strict: bool,
-}
-
-#[derive(Args)]
-struct Reporting {
-    /// An earlier dump or export to compare with
-    #[arg(long, value_name = "PATH")]
-    baseline: Option<PathBuf>,
-    /// Look only at one pass through a TRACE_START region [default pass: 1]
-    #[arg(long, value_name = "ID[:PASS]")]
-    mark: Option<MarkChoice>,
-    /// Charge code under this path to the line that calls it (may be repeated)
-    #[arg(long, value_name = "PATH")]
-    library_prefix: Vec<String>,
-    /// Rows in each table
-    #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u16).range(1..))]
-    top: u16,
-}
-
-fn clock_rate(text: &str) -> Result<f64, &'static str> {
-    let rate = text.parse().ok().filter(|mhz| (1.0..=100_000.0).contains(mhz));
-    rate.ok_or("expected a rate from 1 to 100000 MHz")
-}
 
 pub fn run(arguments: Arguments) -> Result<Exit> {
     let language = arguments.language.unwrap_or_else(Language::from_locale);
@@ -205,9 +79,9 @@ struct Shell {
 }
 
 impl Shell {
-    fn simulate(&self, arguments: &RunArguments) -> Result<()> {
-        let RunArguments { output, reading, reporting, .. } = arguments;
-        let mut options = reading.options(&reporting.library_prefix);
+    /// Also settles the SoC in `options`, so that the dump is read as what was simulated.
+    fn plan(&self, arguments: &RunArguments, options: &mut read::Options) -> Result<Launch> {
+        let RunArguments { output, reading, .. } = arguments;
         let mut warnings = Warnings::default();
         let soc = options.soc.get_or_insert_with(|| {
             let soc = Soc::typical(Family::A2);
@@ -237,6 +111,13 @@ impl Shell {
         };
         let launch = Launch::plan(&request, &mut warnings)?;
         self.warn(&warnings);
+        Ok(launch)
+    }
+
+    fn simulate(&self, arguments: &RunArguments) -> Result<()> {
+        let RunArguments { output, reading, reporting, .. } = arguments;
+        let mut options = reading.options(&reporting.library_prefix);
+        let launch = self.plan(arguments, &mut options)?;
         if arguments.dry_run {
             return self.print(&launch.json(), launch.script()?);
         }

@@ -11,7 +11,7 @@ use crate::simulator::model::{Channel, Role, Ticks};
 use crate::simulator::pipe::Pipe;
 
 /// An instruction that starts this soon after the one before it was ready and waiting.
-const HAND_OVER_TICKS: Ticks = 8;
+pub const HAND_OVER_TICKS: Ticks = 8;
 
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Share {

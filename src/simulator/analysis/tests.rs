@@ -65,7 +65,7 @@ fn the_critical_path_follows_the_scalar_unit_when_a_pipe_stands_empty() {
 }
 
 fn states(lines: &str) -> Vec<(State, Pipe)> {
-    let found = unmatched(&core("core0", lines), &SourceMap::default());
+    let found = unmatched(&run(vec![core("core0", lines)])).unwrap();
     found.iter().map(|flag| (flag.state, flag.place.pipe)).collect()
 }
 
@@ -93,6 +93,21 @@ fn completed_flags_without_their_other_half_are_listed() {
     let lines = format!("1 2 VEC WAIT_FLAG {LOADED}\n3 4 VEC SET_FLAG {FREED}");
     let expected = [(State::WaitWithoutSet, Pipe::Vector), (State::SetWithoutWait, Pipe::Vector)];
     assert_eq!(states(&lines), expected);
+}
+
+#[test]
+fn a_wait_for_another_core_is_blocked_only_if_no_core_can_go_on() {
+    let blocked = |cube| {
+        let waiting = core("core0.veccore0", "1 - FC WAIT_FLAG_DEVI UIMM:0x1,");
+        unmatched(&run(vec![core("core0.cubecore0", cube), waiting])).unwrap().len()
+    };
+    assert_eq!((blocked("1 - CUBE MMAD"), blocked("1 9 CUBE MMAD")), (0, 1));
+}
+
+#[test]
+fn flags_in_json_that_never_pair_up_are_not_judged() {
+    let lines = "1 2 MTE2 SET_FLAG {kind:set}\n1 3 VEC WAIT_FLAG {kind:wait}";
+    assert!(unmatched(&run(vec![core("core0", lines)])).is_none());
 }
 
 proptest! {

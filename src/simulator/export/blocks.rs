@@ -135,7 +135,7 @@ fn instruction_entries(run: &Run, tallies: &[Tallies]) -> Vec<Value> {
     let mut examples: BTreeMap<u64, (&Core, &Instruction)> = BTreeMap::new();
     for (core, tallies) in run.cores.iter().zip(tallies) {
         for (&pc, (first, _)) in &tallies.by_pc {
-            examples.entry(pc).or_insert((core, first));
+            examples.insert(pc, (core, first));
         }
     }
     let entry = |(pc, (core, first)): (u64, (&Core, &Instruction))| {

@@ -41,10 +41,16 @@ pub fn write(painter: &Painter, core: &Core, out: &mut dyn Write) -> Result<()> 
         for (number, (&set, &wait)) in pairs.enumerate() {
             let (from, to) = (&core.instructions[set], &core.instructions[wait]);
             let category = format!("{}To{}", core.site(from).pipe, core.site(to).pipe);
-            let middle = (starts[set] + from.end) as f64 / 2.0;
-            let ends = [(middle, place(rows[set])), (to.end as f64, place(rows[wait]))];
+            let time = |index: usize, share| {
+                painter.micros_into(
+                    starts[index],
+                    core.instructions[index].end - starts[index],
+                    share,
+                )
+            };
+            let ends = [(time(set, 0.5), place(rows[set])), (time(wait, 1.0), place(rows[wait]))];
             let id = number.to_string();
-            painter.flow((&category, &id), ends).iter().try_for_each(|end| trace.raw(end))?;
+            Event::flow(&category, &id, ends).iter().try_for_each(|end| trace.raw(end))?;
         }
         for miss in core.misses.iter().flatten() {
             let row = row(Track::Pipe(Pipe::CacheMiss), miss.start, miss.end);

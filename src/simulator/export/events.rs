@@ -100,6 +100,14 @@ impl<'a> Event<'a> {
         Self { args: Some(args), name, ph: "M", pid, tid, ..Self::default() }
     }
 
+    /// The two ends of an arrow, each given by its time and its place.
+    pub fn flow(cat: &'a str, id: &'a str, ends: [(f64, (Id<'a>, Id<'a>)); 2]) -> [Self; 2] {
+        let end = |ph, (ts, place)| {
+            Self { cat, id, name: "flow", ph, ts: Some(ts), ..Self::default() }.on(place)
+        };
+        [end("s", ends[0]), end("t", ends[1])]
+    }
+
     pub fn on(self, (pid, tid): (Id<'a>, Id<'a>)) -> Self {
         Self { pid, tid, ..self }
     }
@@ -188,10 +196,19 @@ impl<'a> Painter<'a> {
     }
 
     /// Microseconds, narrowed to `f32` like the vendor's for as long as that resolves a tick.
-    pub fn micros(&self, ticks: f64) -> f64 {
-        const LAST_RESOLVED: f64 = (1 << 23) as f64;
-        let micros = ticks / self.run.clock.mhz;
-        if ticks < LAST_RESOLVED { f64::from(micros as f32) } else { micros }
+    pub fn micros(&self, ticks: Ticks) -> f64 {
+        self.micros_into(ticks, 0, 0.0)
+    }
+
+    /// The time at `share` of the way through a slice, from its narrowed start and length.
+    pub fn micros_into(&self, start: Ticks, length: Ticks, share: f32) -> f64 {
+        const LAST_RESOLVED: Ticks = 1 << 23;
+        let [from, duration] = [start, length].map(|ticks| self.run.clock.micros(ticks));
+        if start + length < LAST_RESOLVED {
+            f64::from(from as f32 + duration as f32 * share)
+        } else {
+            from + duration * f64::from(share)
+        }
     }
 
     /// An instruction or a cache miss, drawn from `start`.
@@ -207,10 +224,10 @@ impl<'a> Painter<'a> {
         Event {
             args: Some(Arguments::Instruction { code, detail, pc_addr, process_bytes }),
             cname,
-            dur: Some(self.micros((instruction.end - start) as f64)),
+            dur: Some(self.micros(instruction.end - start)),
             name: &site.mnemonic,
             ph: "X",
-            ts: Some(self.micros(start as f64)),
+            ts: Some(self.micros(start)),
             ..Event::default()
         }
     }
@@ -220,18 +237,5 @@ impl<'a> Painter<'a> {
         let (trace_start, trace_stop) = (stack(core.site(&mark.region).pc), stack(mark.stop_pc));
         let args = Some(Arguments::Mark { trace_start, trace_stop });
         Event { args, ..self.slice(core, &mark.region, mark.region.start) }
-    }
-
-    /// The two ends of an arrow, each given by its tick and its place.
-    pub fn flow<'e>(
-        &self,
-        (cat, id): (&'e str, &'e str),
-        ends: [(f64, (Id<'e>, Id<'e>)); 2],
-    ) -> [Event<'e>; 2] {
-        let end = |ph, (tick, place)| {
-            let ts = Some(self.micros(tick));
-            Event { cat, id, name: "flow", ph, ts, ..Event::default() }.on(place)
-        };
-        [end("s", ends[0]), end("t", ends[1])]
     }
 }

@@ -90,7 +90,7 @@ fn write_flags(
             let place = (Id::Name(&name), Id::Track(Track::of(core, instruction)));
             let slice = painter.slice(core, instruction, starts[index]).on(place);
             let begin = Event { ph: "B", dur: None, id, ..slice };
-            let ts = Some(painter.micros(instruction.end as f64));
+            let ts = Some(painter.micros(instruction.end));
             trace.raw(&begin)?;
             trace.raw(&Event { ph: "E", args: Some(Arguments::Empty {}), ts, ..begin })?;
         }
@@ -109,8 +109,9 @@ fn write_flow(
 ) -> io::Result<()> {
     let names = ends.map(|end| end.core.name.to_string());
     let tracks = ends.map(|end| Track::of(end.core, end.instruction()));
-    let point =
-        |i: usize| (ends[i].instruction().end as f64, (Id::Name(&names[i]), Id::Track(tracks[i])));
+    let point = |i: usize| {
+        (painter.micros(ends[i].instruction().end), (Id::Name(&names[i]), Id::Track(tracks[i])))
+    };
     let category = format!("{}To{}", tracks[0], tracks[1]);
-    painter.flow((&category, id), [point(0), point(1)]).iter().try_for_each(|end| trace.raw(end))
+    Event::flow(&category, id, [point(0), point(1)]).iter().try_for_each(|end| trace.raw(end))
 }

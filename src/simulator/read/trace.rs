@@ -100,6 +100,13 @@ struct Event {
     args: Arguments,
 }
 
+impl Event {
+    /// What a `B` and its `E` share. In older traces an id is unique only within its core.
+    fn identity(&self) -> String {
+        format!("{} {} {}", self.pid, self.id, self.name)
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Arguments {
@@ -132,8 +139,8 @@ struct Events {
     own_core: CoreName,
     /// The names of numbered processes, which in a core's own trace are its pipes.
     processes: FxHashMap<u64, String>,
-    /// `B` events by id and name.
-    open: FxHashMap<(String, String), Event>,
+    /// `B` events that have not met their `E`.
+    open: FxHashMap<String, Event>,
     cores: BTreeMap<CoreName, (Core, Vec<Slice>)>,
     source: SourceMap,
     unusable: usize,
@@ -149,10 +156,10 @@ impl Events {
         let outcome = match event.ph.as_str() {
             "X" => as_number(&event.dur).and_then(|duration| self.add(&event, duration, false)),
             "B" => {
-                let earlier = self.open.insert((event.id.to_string(), event.name.clone()), event);
+                let earlier = self.open.insert(event.identity(), event);
                 earlier.is_none().then_some(())
             }
-            "E" => self.open.remove(&(event.id.to_string(), event.name)).and_then(|begin| {
+            "E" => self.open.remove(&event.identity()).and_then(|begin| {
                 let duration = as_number(&event.ts)? - as_number(&begin.ts)?;
                 self.add(&begin, duration.max(0.0), true)
             }),

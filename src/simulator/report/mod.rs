@@ -20,6 +20,7 @@ pub use self::kernel::MarkChoice;
 use self::kernel::{Kernel, MarkUse};
 pub use self::prose::PARTIAL;
 use self::verdict::Verdict;
+use super::analysis::bubbles::PipeBubbles;
 use super::analysis::deadlock::{self, Unmatched};
 use super::analysis::pipes::CoreUse;
 use super::analysis::timeline::Timeline;
@@ -50,6 +51,8 @@ pub struct Report {
     /// The last core of each kind to finish, the one with the busiest pipe first.
     details: Vec<Focus>,
     unmatched_flags: Vec<Unmatched>,
+    #[serde(skip)]
+    flags_are_matchable: bool,
     marks: Vec<MarkUse>,
     /// All that CSV files tell.
     totals: Option<totals::Summary>,
@@ -102,18 +105,17 @@ impl Report {
         };
         let details: Vec<Focus> =
             kernel::last_of_each_kind(&cores).into_par_iter().map(focus).collect();
-        let unmatched =
-            run.cores.par_iter().flat_map_iter(|core| deadlock::unmatched(core, &run.source));
+        let unmatched = deadlock::unmatched(run);
         let mut report = Self {
             mark,
             kernel: Kernel::of(&cores, run.clock),
             details: ranked(details, |focus| focus.usage.floor_ticks()),
-            unmatched_flags: unmatched.collect(),
+            flags_are_matchable: unmatched.is_some(),
+            unmatched_flags: unmatched.unwrap_or_default(),
             marks: kernel::marks(run),
             cores,
             ..Self::blank(&run.path, run.format, run.clock, &run.warnings)
         };
-        report.unmatched_flags.sort_by_key(|flag| flag.state);
         report.verdict = Verdict::of(&report);
         (report.findings, report.checks) = advice::run(&report);
         Ok(report)
@@ -134,9 +136,16 @@ impl Report {
             cores: Vec::new(),
             details: Vec::new(),
             unmatched_flags: Vec::new(),
+            flags_are_matchable: false,
             marks: Vec::new(),
             totals: None,
             comparison: None,
         }
+    }
+}
+
+impl Focus {
+    fn bounding_bubbles(&self) -> Option<&PipeBubbles> {
+        self.detail.bubbles.iter().find(|bubbles| Some(bubbles.pipe) == self.usage.bound)
     }
 }

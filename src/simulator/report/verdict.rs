@@ -9,7 +9,9 @@ use crate::simulator::pipe::Pipe;
 use crate::text::{Text, percent, text};
 
 /// A pipe that works this share of the time leaves little for overlap to gain.
-pub const SATURATED: f64 = 0.8;
+const SATURATED: f64 = 0.8;
+/// Even pipes that strictly take turns keep the busiest one above this share.
+pub const MOSTLY_IDLE: f64 = 0.2;
 
 #[derive(Default, Serialize)]
 pub struct Verdict {
@@ -59,6 +61,12 @@ impl Verdict {
             text!(
                 "{pipe} ({job}) bounds the kernel: it works {share} of the time on {core}.",
                 "瓶颈是 {pipe}（{job}）：它在 {core} 上有 {share} 的时间在工作。",
+                job
+            )
+        } else if bound.utilization < MOSTLY_IDLE {
+            text!(
+                "{core} mostly waits or idles: its busiest pipe, {pipe} ({job}), works only {share} of the time.",
+                "{core} 大部分时间在等待或空闲：最忙的 {pipe}（{job}）也只有 {share} 的时间在工作。",
                 job
             )
         } else {

@@ -138,7 +138,11 @@ impl Block {
             let length = u64::from_le_bytes(header[..8].try_into().unwrap()) as usize;
             let (path, after) = after.split_at(if header[8] == 1 { 4096 } else { 0 });
             let (payload, padding) = after[..length].split_at(length - usize::from(header[9]));
-            assert!(length % 4 == 0 && header[11] == 0x5A && padding.iter().all(|&byte| byte == 0));
+            assert!(
+                length.is_multiple_of(4)
+                    && header[11] == 0x5A
+                    && padding.iter().all(|&byte| byte == 0)
+            );
             let path = String::from_utf8_lossy(path).trim_end_matches('\0').to_owned();
             blocks.push(Self {
                 kind: header[8],

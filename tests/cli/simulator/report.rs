@@ -178,3 +178,16 @@ fn terminal_and_page_speak_both_languages_and_keep_text_as_text() {
         assert!(!page.contains("<b>") && !page.contains("http:") && !page.contains("https:"));
     }
 }
+
+#[test]
+fn waiting_for_the_first_tile_is_the_ramp_and_no_flag_stall() {
+    let wait = "VEC WAIT_FLAG  PIPE:MTE2, TRIGGER PIPE:VEC, FLAG ID:0,";
+    let lines = format!("0 100 MTE2 MOV\n100 400 MTE2 MOV\n0 100 {wait}\n100 700 VEC VADD");
+    let report = Sandbox::with_dump(&lines).json("report dump");
+    assert_eq!(finding(&report, "ramp").unwrap()["saving_max_ticks"], 100);
+    assert_eq!(finding(&report, "flag_stall"), None);
+
+    let again = format!("{lines}\n101 900 {wait}\n900 1000 VEC VADD");
+    let report = Sandbox::with_dump(&again).json("report dump");
+    assert_eq!(finding(&report, "flag_stall").unwrap()["saving_max_ticks"], 200);
+}

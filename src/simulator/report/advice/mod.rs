@@ -21,7 +21,7 @@ enum Check {
     OfCore(fn(&Report, &Focus) -> Checked),
 }
 
-const CHECKS: [(&str, Check); 9] = [
+const CHECKS: [(&str, Check); 10] = [
     ("deadlock", Check::OfRun(sync::deadlock)),
     ("unmatched_wait", Check::OfRun(sync::unmatched_wait)),
     ("double_buffering", Check::OfCore(pipeline::double_buffering)),
@@ -30,6 +30,7 @@ const CHECKS: [(&str, Check); 9] = [
     ("full_barrier", Check::OfCore(sync::full_barrier)),
     ("small_transfers", Check::OfCore(pipeline::small_transfers)),
     ("icache_miss", Check::OfCore(pipeline::icache_miss)),
+    ("ramp", Check::OfCore(pipeline::ramp)),
     ("bounding_pipe", Check::OfCore(pipeline::bounding_pipe)),
 ];
 

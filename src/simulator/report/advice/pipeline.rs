@@ -5,6 +5,7 @@ use crate::simulator::analysis::pipes::Overlap;
 use crate::simulator::analysis::transfers::SMALL_BYTES;
 use crate::simulator::model::Ticks;
 use crate::simulator::pipe::Pipe;
+use crate::simulator::report::verdict::MOSTLY_IDLE;
 use crate::simulator::report::{Focus, Report};
 use crate::stats::ratio;
 use crate::text::{Phrase, counted, percent, text};
@@ -107,9 +108,29 @@ pub fn icache_miss(_: &Report, focus: &Focus) -> Checked {
     Ok(finding.priced(focus, None, ticks))
 }
 
+/// In a kernel that overlaps well, the bounding pipe still idles while the pipeline fills and drains.
+pub fn ramp(_: &Report, focus: &Focus) -> Checked {
+    let is_pipelined = focus.usage.overlap.ratio.is_some_and(|ratio| ratio >= PIPELINED);
+    let Some(bubbles) = focus.bounding_bubbles().filter(|_| is_pipelined) else { return Ok(None) };
+    let (pipe, lead_in, tail) = (bubbles.pipe, bubbles.lead_in_ticks, bubbles.tail_ticks);
+    let finding = Finding::new(
+        text!("The pipeline is slow to fill and drain", "流水的启动和收尾耗时较长"),
+        text!(
+            "{pipe} starts {lead_in} ticks after the core and stops {tail} ticks before it.",
+            "{pipe} 比整个核晚 {lead_in} 个 tick 开始工作，早 {tail} 个 tick 结束。"
+        ),
+        text!(
+            "Make the first and last tiles smaller, and issue the first load before other set-up.",
+            "减小首块和尾块的大小，并在其他初始化工作之前发出第一次搬运。"
+        ),
+    );
+    Ok(finding.priced(focus, None, lead_in + tail))
+}
+
 /// What remains once overlap has done all that it can: less work for the bounding pipe.
 pub fn bounding_pipe(_: &Report, focus: &Focus) -> Checked {
-    let Some(bound) = focus.usage.bounding() else { return Ok(None) };
+    let bound = focus.usage.bounding().filter(|bound| bound.utilization >= MOSTLY_IDLE);
+    let Some(bound) = bound else { return Ok(None) };
     let mut hot = focus.detail.hot.hot_instructions.iter();
     let Some(hot) = hot.find(|hot| bound.pipe.includes(hot.place.pipe)) else { return Ok(None) };
     let advice = match bound.pipe {

@@ -23,7 +23,7 @@ pub fn deadlock(report: &Report) -> Checked {
         "请确认每条执行路径（含首尾两块）上都有流水与 event id 一致的 SetFlag，且 AllocTensor 与 \
          FreeTensor、EnQue 与 DeQue 成对出现。若仿真只是被提前终止，请增大 --timeout 后重试。"
     );
-    Ok(of_flags(report, State::Blocked, Priority::High, title, advice))
+    of_flags(report, State::Blocked, Priority::High, title, advice)
 }
 
 pub fn unmatched_wait(report: &Report) -> Checked {
@@ -36,7 +36,7 @@ pub fn unmatched_wait(report: &Report) -> Checked {
          incomplete, add the missing SetFlag or correct its event id.",
         "仿真中该 wait 已通过，但日志里没有对应的 set。若日志完整，请补上 SetFlag 或修正其 event id。"
     );
-    Ok(of_flags(report, State::WaitWithoutSet, Priority::Medium, title, advice))
+    of_flags(report, State::WaitWithoutSet, Priority::Medium, title, advice)
 }
 
 fn of_flags(
@@ -45,7 +45,13 @@ fn of_flags(
     priority: Priority,
     title: Text,
     advice: Text,
-) -> Option<Finding> {
+) -> Checked {
+    if !report.flags_are_matchable {
+        return Err(Phrase(
+            "the flags are in a form that is not understood",
+            "无法识别 flag 的记录格式",
+        ));
+    }
     let describe = |Unmatched { core, producer, slot, tick, place, .. }: &Unmatched| {
         let (wait, pipe) = (place.label(), place.pipe);
         let slot = slot.map_or("?".to_owned(), |slot| slot.to_string());
@@ -55,14 +61,15 @@ fn of_flags(
         )
     };
     let flags = Vec::from_iter(report.unmatched_flags.iter().filter(|flag| flag.state == state));
-    Some(Finding {
+    let Some(first) = flags.first() else { return Ok(None) };
+    Ok(Some(Finding {
         priority,
-        core: Some(flags.first()?.core),
+        core: Some(first.core),
         title,
         evidence: flags.into_iter().take(3).map(describe).collect(),
         advice: vec![advice],
         ..Finding::default()
-    })
+    }))
 }
 
 /// Only a stall of the bounding pipe costs time: the other pipes have time to spare.
@@ -94,7 +101,9 @@ pub fn flag_stall(_: &Report, focus: &Focus) -> Checked {
              若该 wait 只是为了复用缓冲区，请增加一块缓冲区。"
         ),
     );
-    Ok(finding.priced(focus, None, ticks.min(focus.usage.span_ticks - focus.usage.floor_ticks())))
+    // Waiting for the first tile is the ramp, which no reordering removes.
+    let between_work = focus.bounding_bubbles().map_or(0, |bubbles| bubbles.wait_ticks);
+    Ok(finding.priced(focus, None, ticks.min(between_work)))
 }
 
 pub fn full_barrier(report: &Report, focus: &Focus) -> Checked {

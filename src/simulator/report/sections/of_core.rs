@@ -1,66 +1,16 @@
-//! The report's tables in one language, for the terminal and the page alike.
+//! The tables about one core.
 
-use super::compare::{Change, Comparison};
-use super::totals::{Summary, Total};
-use super::{Focus, Report};
+use super::*;
 use crate::simulator::analysis::bubbles::{Bubble, Cause};
-use crate::simulator::analysis::deadlock::State;
-use crate::simulator::analysis::{Place, ranked, short_line};
+use crate::simulator::analysis::critical_path::HAND_OVER_TICKS;
+use crate::simulator::analysis::{Place, short_line};
 use crate::simulator::model::Ticks;
+use crate::simulator::report::Focus;
 use crate::stats::ratio;
-use crate::table::{Cell, Table, row};
-use crate::text::{Language, Phrase, Text, percent, text};
-
-pub struct Section {
-    pub title: String,
-    pub table: Table,
-    /// How many rows were left off the end.
-    pub omitted: usize,
-}
-
-/// Lays out tables of at most `rows` rows.
-#[derive(Clone, Copy)]
-pub struct Layout {
-    pub language: Language,
-    pub rows: usize,
-}
-
-const PIPE: Phrase = Phrase("pipe", "流水");
-const CORE: Phrase = Phrase("core", "核");
-const COUNT: Phrase = Phrase("count", "次数");
-const TICKS: Phrase = Phrase("ticks", "tick");
-const SHARE: Phrase = Phrase("of span", "占比");
-const WORK: Phrase = Phrase("work", "工作");
-const STALL: Phrase = Phrase("stall", "阻塞");
-const OWN: Phrase = Phrase("own ticks", "自身 tick");
-const CYCLES: Phrase = Phrase("cycles", "cycles");
-const LINE: Phrase = Phrase("line", "源码行");
-const INSTRUCTION: Phrase = Phrase("instruction", "指令");
-const PRODUCER: Phrase = Phrase("waits for", "等待对象");
-const SLOT: Phrase = Phrase("flag", "flag");
-const BLAME: Phrase = Phrase("to blame", "被等待的指令");
-const LONGEST: Phrase = Phrase("longest", "最长");
+use crate::table::row;
+use crate::text::{Text, percent, text};
 
 impl Layout {
-    /// `None` if there are no rows.
-    fn section(
-        self,
-        title: Phrase,
-        headers: &[Phrase],
-        rows: impl Iterator<Item = Vec<Cell>>,
-    ) -> Option<Section> {
-        let mut table = Table::new(headers.iter().map(|header| header.get(self.language)));
-        table.rows.extend(rows);
-        let omitted = table.rows.len().saturating_sub(self.rows);
-        table.rows.truncate(self.rows);
-        let title = title.get(self.language).to_owned();
-        (!table.rows.is_empty()).then_some(Section { title, table, omitted })
-    }
-
-    fn unlimited(self) -> Self {
-        Self { rows: usize::MAX, ..self }
-    }
-
     pub fn pipes(self, focus: &Focus) -> Option<Section> {
         let path = |name| focus.detail.critical_path.iter().find(|share| share.pipe == name);
         let pipes = focus.usage.pipes.iter().map(|p| {
@@ -74,7 +24,11 @@ impl Layout {
             pipes.chain(elsewhere.map(|share| row![share.pipe, "", "", "", "", "", share.ticks]));
         let (idle, on_path) = (Phrase("idle", "空闲"), Phrase("critical path", "关键路径"));
         let headers = [PIPE, COUNT, WORK, SHARE, STALL, idle, on_path];
-        self.unlimited().section(Phrase("Pipes, in ticks", "各流水耗时（tick）"), &headers, rows)
+        Self { rows: usize::MAX, ..self }.section(
+            Phrase("Pipes, in ticks", "各流水耗时（tick）"),
+            &headers,
+            rows,
+        )
     }
 
     /// The tables that say most about a core.
@@ -136,8 +90,8 @@ impl Layout {
 
     /// Those of the bounding pipe: a bubble elsewhere costs nothing.
     fn longest_bubbles(self, focus: &Focus) -> Option<Section> {
-        let bubbles = focus.detail.bubbles.iter().find(|b| Some(b.pipe) == focus.usage.bound)?;
-        let rows = bubbles.longest.iter().map(|b| {
+        let bubbles = focus.bounding_bubbles()?;
+        let rows = bubbles.longest.iter().filter(|b| b.ticks > HAND_OVER_TICKS).map(|b| {
             row![
                 b.start_tick,
                 b.ticks,
@@ -244,88 +198,6 @@ impl Layout {
         .into_iter()
         .flatten()
         .collect()
-    }
-
-    /// The tables about the run as a whole.
-    pub fn overall(self, report: &Report) -> Vec<Section> {
-        let by_span =
-            ranked(report.cores.iter().filter(|_| report.cores.len() > 1), |c| c.span_ticks);
-        let cores = by_span.into_iter().map(|core| {
-            let bound = core.bounding();
-            let (pipe, used) =
-                (bound.map(|b| b.pipe.name()), bound.map(|b| percent(b.utilization)));
-            row![
-                core.core.to_string(),
-                core.span_ticks,
-                pipe,
-                used,
-                core.overlap.ratio.map(percent)
-            ]
-        });
-        let (span, bound) = (Phrase("span", "总耗时"), Phrase("bound", "瓶颈"));
-        let core_headers = [CORE, span, bound, WORK, Phrase("overlap", "重叠度")];
-        let flags = report.unmatched_flags.iter().map(|flag| {
-            let state = match flag.state {
-                State::Blocked => Phrase("never ends", "始终未结束"),
-                State::WaitWithoutSet => Phrase("has no set", "没有 set"),
-                State::SetWithoutWait => Phrase("has no wait", "没有 wait"),
-            };
-            let (core, state) = (flag.core.to_string(), state.get(self.language));
-            row![core, flag.place.label(), state, &*flag.producer, flag.slot, flag.count]
-        });
-        let flag_headers =
-            [CORE, INSTRUCTION, Phrase("state", "状态"), Phrase("set by", "发出方"), SLOT, COUNT];
-        let marks = report.marks.iter().map(|m| row![m.id, m.core.to_string(), m.passes, m.ticks]);
-        let sections = [
-            self.section(
-                Phrase("Cores, slowest first", "各核耗时（由慢到快）"),
-                &core_headers,
-                cores,
-            ),
-            self.section(Phrase("Unmatched flags", "未配对的 flag"), &flag_headers, flags),
-            self.section(Phrase("Marks", "打点"), &[Phrase("id", "id"), CORE, COUNT, TICKS], marks),
-        ];
-        let totals = report.totals.iter().flat_map(|summary| self.totals(summary));
-        sections.into_iter().chain(totals).flatten().collect()
-    }
-
-    fn totals(self, summary: &Summary) -> [Option<Section>; 3] {
-        let table = |title, name, totals: &[Total]| {
-            let rows = totals.iter().map(|total| row![&*total.name, total.count, total.cycles]);
-            self.section(title, &[name, COUNT, CYCLES], rows)
-        };
-        [
-            table(Phrase("Cycles by pipe", "各流水 cycles"), PIPE, &summary.pipes),
-            table(
-                Phrase("Cycles by instruction", "各指令 cycles"),
-                INSTRUCTION,
-                &summary.instructions,
-            ),
-            table(Phrase("Cycles by line", "各代码行 cycles"), LINE, &summary.lines),
-        ]
-    }
-
-    pub fn changes(self, comparison: &Comparison) -> Vec<Section> {
-        let table = |title, name, changes: &[Change]| {
-            let changed = changes.iter().filter(|change| change.ticks != change.base_ticks);
-            let rows = changed.map(|c| {
-                row![&*c.name, c.base_ticks, c.ticks, format!("{:+}", c.ticks - c.base_ticks)]
-            });
-            let headers =
-                [name, Phrase("baseline", "基线"), Phrase("now", "本次"), Phrase("change", "变化")];
-            self.section(title, &headers, rows)
-        };
-        let sections = [
-            table(Phrase("Change in work", "工作量变化"), PIPE, &comparison.pipe_work),
-            table(Phrase("Change in stall", "阻塞变化"), PIPE, &comparison.pipe_stall),
-            table(
-                Phrase("Change by mnemonic", "各类指令的变化"),
-                INSTRUCTION,
-                &comparison.mnemonics,
-            ),
-            table(Phrase("Change by line", "各代码行的变化"), LINE, &comparison.lines),
-        ];
-        sections.into_iter().flatten().collect()
     }
 }
 
