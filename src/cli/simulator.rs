@@ -64,8 +64,15 @@ impl Reporting {
 
     fn report(&self, loaded: &Loaded, baseline: Option<Report>) -> Result<Report> {
         let mut report = Report::of(loaded, self.mark)?;
-        if let Some(baseline) = baseline {
+        if let Some(mut baseline) = baseline {
             report.comparison = Some(Comparison::of(&baseline, &report)?);
+            if !baseline.warnings.partial {
+                let own = &report.warnings.list;
+                baseline
+                    .warnings
+                    .list
+                    .retain(|new| own.iter().all(|own| own.message != new.message));
+            }
             report.warnings.absorb(baseline.warnings);
         }
         Ok(report)

@@ -2,8 +2,9 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use super::pipe::Pipe;
@@ -178,10 +179,12 @@ impl Role {
 pub struct Site {
     pub pc: u64,
     pub pipe: Pipe,
-    pub mnemonic: String,
+    pub mnemonic: Arc<str>,
     pub role: Role,
     /// The latest detail seen here, which the next execution often repeats.
     latest_detail: Option<u32>,
+    /// An earlier site at the same PC, such as a cache miss there.
+    sibling: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -224,7 +227,9 @@ pub struct Core {
     pub marks: Vec<Mark>,
     /// Instruction-cache misses, one tick each and in order. `None` if they were not logged.
     pub misses: Option<Vec<Instruction>>,
-    sites_at: FxHashMap<u64, Vec<u32>>,
+    /// The newest site at each PC, while the core is being read.
+    sites_at: FxHashMap<u64, u32>,
+    mnemonics: FxHashSet<Arc<str>>,
     /// All details end to end, and where each one stops.
     details: String,
     detail_ends: Vec<usize>,
@@ -260,16 +265,20 @@ impl Core {
         (pc, pipe, mnemonic): (u64, Pipe, &[u8]),
         detail: &str,
     ) -> Instruction {
-        let here = self.sites_at.entry(pc).or_default();
-        let known = here.iter().copied().find(|&index| {
+        let sibling = self.sites_at.get(&pc).copied();
+        let mut here = std::iter::successors(sibling, |&index| self.sites[index as usize].sibling);
+        let known = here.find(|&index| {
             let site = &self.sites[index as usize];
             site.pipe == pipe && site.mnemonic.as_bytes() == mnemonic
         });
         let site = known.unwrap_or_else(|| {
             let (index, mnemonic) = (self.sites.len() as u32, String::from_utf8_lossy(mnemonic));
-            let (role, mnemonic) = (Role::of(&mnemonic), mnemonic.into_owned());
-            self.sites.push(Site { pc, pipe, mnemonic, role, latest_detail: None });
-            here.push(index);
+            let mnemonic =
+                self.mnemonics.get(&*mnemonic).cloned().unwrap_or_else(|| mnemonic.into());
+            self.mnemonics.insert(mnemonic.clone());
+            let role = Role::of(&mnemonic);
+            self.sites.push(Site { pc, pipe, mnemonic, role, latest_detail: None, sibling });
+            self.sites_at.insert(pc, index);
             index
         });
         let latest = self.sites[site as usize].latest_detail;
@@ -302,6 +311,8 @@ impl Core {
         self.in_flight.sort_by_key(|i| (i.start, sites[i.site as usize].pc));
         self.marks.sort_by_key(|mark| (mark.region.end, mark.id));
         self.misses.iter_mut().for_each(|misses| misses.sort_by_key(|miss| miss.start));
+        self.sites_at = FxHashMap::default();
+        self.sites.shrink_to_fit();
         self.instructions.shrink_to_fit();
         self.details.shrink_to_fit();
         self.detail_ends.shrink_to_fit();

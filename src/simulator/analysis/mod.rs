@@ -34,7 +34,7 @@ pub struct Place {
 impl Place {
     pub fn of(core: &Core, site: u32, source: &SourceMap) -> Self {
         let site = &core.sites[site as usize];
-        let (mnemonic, pc) = (site.mnemonic.clone(), format!("{:#x}", site.pc));
+        let (mnemonic, pc) = (site.mnemonic.to_string(), format!("{:#x}", site.pc));
         Self { mnemonic, pc, pipe: site.pipe, line: source.line(site.pc).map(Frame::to_string) }
     }
 

@@ -5,11 +5,13 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 
 use anyhow::Result;
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::tally::{Tallies, Tally};
 use crate::simulator::detail;
-use crate::simulator::model::{Channel, Core, Instruction, Role, Run};
+use crate::simulator::model::{Channel, Core, CoreName, Instruction, Role, Run};
 use crate::simulator::source::Frame;
 
 const SOURCE_FILE: u8 = 1;
@@ -21,6 +23,16 @@ const HEADER_BYTES: usize = 12;
 const PATH_BYTES: usize = 4096;
 const LARGEST_SOURCE: u64 = 10 << 20;
 const MARKER: u8 = 0x5A;
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct InstructionTable {
+    cores: Vec<CoreName>,
+    /// Already as text, which takes far less memory.
+    instructions: Vec<Box<RawValue>>,
+    #[serde(rename = "Instructions Dtype")]
+    columns: Value,
+}
 
 /// `tallies` has an entry for each core of `run`.
 pub fn write(run: &Run, tallies: &[Tallies], trace: File, out: &mut dyn Write) -> Result<()> {
@@ -53,8 +65,8 @@ pub fn write(run: &Run, tallies: &[Tallies], trace: File, out: &mut dyn Write) -
         "Address": 3, "AscendC Inner Code": 3, "Cycles": 1, "Instructions Executed": 1, "Pipe": 3,
         "Process Bytes": 1, "Source": 3,
     }});
-    let entries = instruction_entries(run, tallies);
-    let table = json!({"Cores": cores, "Instructions": entries, "Instructions Dtype": columns});
+    let table =
+        InstructionTable { cores, instructions: instruction_entries(run, tallies)?, columns };
     json_block(out, INSTRUCTIONS, &table)
 }
 
@@ -94,8 +106,8 @@ fn block(
     Ok(out.write_all(padding)?)
 }
 
-fn json_block(out: &mut dyn Write, kind: u8, value: &Value) -> Result<()> {
-    let text = value.to_string();
+fn json_block(out: &mut dyn Write, kind: u8, value: &impl Serialize) -> Result<()> {
+    let text = serde_json::to_string(value)?;
     block(out, kind, &[], text.len() as u64, text.as_bytes())
 }
 
@@ -131,10 +143,10 @@ fn line_entry(frame: &Frame, tallies: &[Tallies]) -> Value {
     })
 }
 
-fn instruction_entries(run: &Run, tallies: &[Tallies]) -> Vec<Value> {
+fn instruction_entries(run: &Run, tallies: &[Tallies]) -> Result<Vec<Box<RawValue>>> {
     let mut examples: BTreeMap<u64, (&Core, &Instruction)> = BTreeMap::new();
     for (core, tallies) in run.cores.iter().zip(tallies) {
-        for (&pc, (first, _)) in &tallies.by_pc {
+        for &(pc, first, _) in &tallies.by_pc {
             examples.insert(pc, (core, first));
         }
     }
@@ -142,15 +154,14 @@ fn instruction_entries(run: &Run, tallies: &[Tallies]) -> Vec<Value> {
         let stack = run.source.stack(pc);
         let own = stack.iter().find(|frame| !frame.is_in_toolkit() && frame.line != 0);
         let line = own.or(stack.first()).map(Frame::to_string).unwrap_or_default();
-        let [cycles, executed, bytes] =
-            by_core(tallies.iter().map(|t| t.by_pc.get(&pc).map(|e| e.1)));
+        let [cycles, executed, bytes] = by_core(tallies.iter().map(|t| t.at(pc)));
         json!({
             "Address": format!("{pc:#x}"), "AscendC Inner Code": line, "Cycles": cycles,
             "Instructions Executed": executed, "Pipe": core.site(first).pipe,
             "Process Bytes": bytes, "Source": assembly(core, first),
         })
     };
-    examples.into_iter().map(entry).collect()
+    examples.into_iter().map(|example| Ok(to_raw_value(&entry(example))?)).collect()
 }
 
 /// An instruction without the values that change from one execution to the next.

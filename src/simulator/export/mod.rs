@@ -8,7 +8,7 @@ mod tables;
 mod tally;
 mod whole_trace;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use rayon::prelude::*;
@@ -89,7 +89,7 @@ impl Pending {
         let painter = Painter::new(run);
         let whole =
             || Staged::write(&folder.join("trace.json"), |out| whole_trace::write(&painter, out));
-        let of_core = |core: &Core| stage_core(&painter, core, folder.join(core.name.to_string()));
+        let of_core = |core| stage_core(&painter, core, folder);
         let (trace, cores) =
             rayon::join(whole, || run.cores.par_iter().map(of_core).collect::<Result<Vec<_>>>());
         let (trace, (files, tallies)): (_, (Vec<_>, Vec<_>)) = (trace?, cores?.into_iter().unzip());
@@ -117,7 +117,12 @@ impl Pending {
     }
 }
 
-fn stage_core(painter: &Painter, core: &Core, folder: PathBuf) -> Result<([Staged; 3], Tallies)> {
+fn stage_core<'a>(
+    painter: &Painter,
+    core: &'a Core,
+    export: &Path,
+) -> Result<([Staged; 3], Tallies<'a>)> {
+    let folder = export.join(core.name.to_string());
     let (run, table) = (painter.run, |kind| folder.join(format!("{}_{kind}_exe.csv", core.name)));
     let tallies = Tallies::of(core, &run.source);
     let files = [

@@ -18,8 +18,8 @@ pub fn instructions(
 ) -> Result<()> {
     writeln!(out, "instr,addr,pipe,call_count,cycles,running_time(us),detail")?;
     let mut rows = Vec::from_iter(&tallies.by_pc);
-    rows.sort_by_key(|(_, (_, tally))| Reverse(tally.cycles));
-    for (pc, (first, tally)) in rows {
+    rows.sort_by_key(|(_, _, tally)| Reverse(tally.cycles));
+    for (pc, first, tally) in rows {
         let (site, detail) = (core.site(first), cell(core.detail(first), true));
         let (mnemonic, figures) = (cell(&site.mnemonic, false), figures(tally, clock));
         writeln!(out, "{mnemonic},{pc},{},{figures},{detail}", site.pipe)?;

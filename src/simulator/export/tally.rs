@@ -17,15 +17,19 @@ pub struct Tally {
     pub bytes: u64,
 }
 
-pub struct Tallies {
-    /// With the execution that ended first.
-    pub by_pc: BTreeMap<u64, (Instruction, Tally)>,
+pub struct Tallies<'a> {
+    /// In order of PC, each with the execution that ended first.
+    pub by_pc: Vec<(u64, &'a Instruction, Tally)>,
     /// An instruction counts for every frame of its stack. With the line's PCs, in order.
     pub by_line: BTreeMap<Frame, (Vec<u64>, Tally)>,
 }
 
-impl Tallies {
-    pub fn of(core: &Core, source: &SourceMap) -> Self {
+impl<'a> Tallies<'a> {
+    pub fn at(&self, pc: u64) -> Option<Tally> {
+        self.by_pc.binary_search_by_key(&pc, |entry| entry.0).ok().map(|index| self.by_pc[index].2)
+    }
+
+    pub fn of(core: &'a Core, source: &SourceMap) -> Self {
         let mut executions: BTreeMap<u64, Vec<&Instruction>> = BTreeMap::new();
         for instruction in core.instructions.iter().chain(core.marks.iter().map(|m| &m.region)) {
             executions.entry(core.site(instruction).pc).or_default().push(instruction);
@@ -42,7 +46,7 @@ impl Tallies {
             (frame.clone(), (pcs, tally))
         };
         Self {
-            by_pc: executions.iter().map(|(&pc, runs)| (pc, (*runs[0], total(&[pc])))).collect(),
+            by_pc: executions.iter().map(|(&pc, runs)| (pc, runs[0], total(&[pc]))).collect(),
             by_line: pcs_of_line.into_iter().map(of_line).collect(),
         }
     }

@@ -145,7 +145,7 @@ pub fn sniff(file: &Path) -> Result<Family> {
 fn logical_name(core: &Core, issues: &[Issue]) -> Option<CoreName> {
     let first_read = |register: &str| {
         let instructions = issues.iter().map(|issue| &issue.instruction);
-        instructions.filter(|i| core.site(i).mnemonic == "MOV_XD_SPR").find_map(|i| {
+        instructions.filter(|i| &*core.site(i).mnemonic == "MOV_XD_SPR").find_map(|i| {
             let (before, _) = core.detail(i).split_once(register)?;
             u32::try_from(detail::hex(before.rsplit_once('=')?.1)?).ok()
         })

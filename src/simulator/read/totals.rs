@@ -59,7 +59,7 @@ pub fn read(folder: &Path, files: &[PathBuf], options: &Options) -> Result<Total
             rows(file, columns, &mut warnings, |[instr, addr, pipe, count, cycles]| {
                 Some(InstructionTotal {
                     mnemonic: instr.to_owned(),
-                    pc: addr.parse().ok()?,
+                    pc: quantity(addr)?,
                     pipe: Pipe::named(pipe.as_bytes())?,
                     count: quantity(count)?,
                     cycles: quantity(cycles)? as Ticks,

@@ -63,6 +63,12 @@ impl Comparison {
             (Outcome::Slower, text!("Slower, with {by} more time", "耗时比基线增加 {by}"))
         };
         let changes = |figures: fn(&Focus) -> Vec<(&str, Ticks)>| changes([base, new], figures);
+        let has_lines =
+            |report: &Report| report.details.iter().any(|f| !f.detail.hot.hot_lines.is_empty());
+        let lines = changes(|focus| {
+            let hot = focus.detail.hot.hot_lines.iter();
+            hot.map(|hot| (short_line(&hot.line), hot.own_ticks + hot.stall_ticks)).collect()
+        });
         Ok(Self {
             verdict,
             summary: text!(
@@ -83,10 +89,7 @@ impl Comparison {
                 let hot = focus.detail.hot.hot_mnemonics.iter();
                 hot.map(|hot| (hot.mnemonic.as_str(), hot.cost.own_ticks)).collect()
             }),
-            lines: changes(|focus| {
-                let hot = focus.detail.hot.hot_lines.iter();
-                hot.map(|hot| (short_line(&hot.line), hot.own_ticks + hot.stall_ticks)).collect()
-            }),
+            lines: if has_lines(base) && has_lines(new) { lines } else { Vec::new() },
         })
     }
 }

@@ -176,3 +176,27 @@ fn missing_debug_information_is_only_a_warning() {
     sandbox.write("dump/aicore_binary.o", "not an object");
     sandbox.run(["report", "dump"]).assert_fails(0, &["no source lines"]);
 }
+
+#[test]
+fn builds_in_different_folders_are_compared_by_line() {
+    let [base, new, bare] =
+        ["-g -shared", "-g -c", "-shared"].map(|flags| dump_of(flags, "dump", "dump"));
+    let log = "dump/core0.veccore0.instr_log.dump";
+    new.write(log, new.read(log).replace("[00000450]", "[00000420]"));
+    let lines = |base: &Sandbox| {
+        let run = new.run([
+            "report",
+            "dump",
+            "--json",
+            "--baseline",
+            base.path("dump").to_str().unwrap(),
+        ]);
+        assert_eq!(run.stderr.matches("--soc-version").count(), 1);
+        columns(&run.json()["comparison"]["lines"], &["name", "base_ticks", "ticks"])
+    };
+    assert_eq!(
+        lines(&base),
+        json!([["add.cpp:8", 50, 20], ["add.cpp:3", 390, 390], ["add.cpp:5", 5, 5]])
+    );
+    assert_eq!(lines(&bare), json!([]));
+}
