@@ -20,6 +20,8 @@ mod step_table;
 mod trace;
 mod traffic;
 
+pub use self::csv::{CsvFile, Rejected};
 pub use discover::{Capture, Discovery, Role, as_warning, discover};
-pub use input::InputFile;
+pub use input::{InputFile, decode_legacy};
+pub use limits::{Limit, MAX_RECORD_BYTES};
 pub use load::{LoadOptions, Source, load, progress_over, shell_word};

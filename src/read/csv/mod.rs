@@ -33,6 +33,7 @@ pub struct CsvFile {
     pub header: Header,
     dialect: Dialect,
     reader: csv::Reader<Watched>,
+    ends_in_free_text: bool,
 }
 
 /// Why a row was not used.
@@ -65,7 +66,12 @@ impl CsvFile {
         let watched = Watched { input: Box::new(body.chain(rest)), last_byte: b'\n', since_row: 0 };
         let reader =
             dialect::reader(dialect.separator).buffer_capacity(1 << 16).from_reader(watched);
-        Ok(Self { path: file.path.clone(), header, dialect, reader })
+        Ok(Self { path: file.path.clone(), header, dialect, reader, ends_in_free_text: false })
+    }
+
+    /// Accepts rows that run past the header, for a last column that its writer does not escape.
+    pub fn ending_in_free_text(self) -> Self {
+        Self { ends_in_free_text: true, ..self }
     }
 
     /// Calls `visit` on each data row, and returns a warning for whatever could not be used.
@@ -92,8 +98,8 @@ impl CsvFile {
                 cut = Some(line);
                 break;
             }
-            let outcome =
-                if row.spills(&self.header) { Err(Rejected::Lacks("layout")) } else { visit(&row) };
+            let spills = !self.ends_in_free_text && row.spills(&self.header);
+            let outcome = if spills { Err(Rejected::Lacks("layout")) } else { visit(&row) };
             match outcome {
                 Ok(()) => {}
                 Err(Rejected::Lacks(what)) => {
