@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::pipe::Pipe;
 use super::soc::Clock;
 use super::source::SourceMap;
+use crate::model::Warning;
 use crate::text::Text;
 use crate::time::{Span, Timestamp};
 
@@ -47,20 +48,18 @@ pub struct Warnings {
     pub list: Vec<Warning>,
 }
 
-#[derive(Clone, Debug, Serialize)]
-pub struct Warning {
-    pub file: String,
-    pub message: Text,
-}
-
 impl Warnings {
     pub fn note(&mut self, file: &Path, message: Text) {
-        self.list.push(Warning { file: file.display().to_string(), message });
+        self.add(Warning::note(file, message));
     }
 
     pub fn damage(&mut self, file: &Path, message: Text) {
-        self.partial = true;
-        self.note(file, message);
+        self.add(Warning::damage(file, message));
+    }
+
+    pub fn add(&mut self, warning: Warning) {
+        self.partial |= warning.damage;
+        self.list.push(warning);
     }
 
     pub fn absorb(&mut self, other: Self) {

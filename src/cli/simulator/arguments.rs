@@ -77,10 +77,12 @@ pub struct RunArguments {
     )]
     pub output: PathBuf,
     /// Stop the program after this long, and report on what it has run
-    #[arg(long, value_name = "MINUTES", default_value_t = 30, value_parser = value_parser!(u16).range(1..=2880))]
+    #[arg(long, value_name = "MINUTES", default_value_t = 30)]
+    #[arg(value_parser = value_parser!(u16).range(1..=2880))]
     pub timeout: u16,
     /// How many launches of the kernel to simulate; the report is on the first
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=5000))]
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = value_parser!(u16).range(1..=5000))]
     pub launch_count: u16,
     /// The msprof program
     #[arg(long, value_name = "PATH", default_value = "msprof")]
@@ -128,7 +130,8 @@ pub struct Reporting {
     #[arg(long, value_name = "PATH")]
     pub library_prefix: Vec<String>,
     /// Rows in each table
-    #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u16).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = 5)]
+    #[arg(value_parser = value_parser!(u16).range(1..))]
     pub top: u16,
 }
 

@@ -11,14 +11,12 @@ use super::locate::CoreLogs;
 use super::marks::Marks;
 use super::pairing::{self, Completion, Issue};
 use super::{open_text, unreadable};
-use crate::error::file_error;
 use crate::output::console::Progress;
+use crate::read::{Limit, MAX_RECORD_BYTES};
 use crate::simulator::detail;
 use crate::simulator::model::{Core, CoreKind, CoreName, Role};
 use crate::simulator::pipe::Pipe;
 use crate::simulator::soc::Family;
-
-const LONGEST_LINE: u64 = 64 << 20;
 
 /// A kind of thing that did not make it from the logs into the model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -190,19 +188,14 @@ fn lines(
     mut visit: impl FnMut(&[u8]) -> ControlFlow<()>,
 ) -> Result<()> {
     const CHUNK: usize = 1 << 18;
-    let mut input = BufReader::with_capacity(CHUNK, open_text(file)?);
-    let (mut text, mut unreported) = (Vec::new(), 0);
+    let mut input = BufReader::with_capacity(CHUNK, open_text(file, progress)?);
+    let mut text = Vec::new();
     loop {
         text.clear();
-        let length = input.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut text);
+        let length = input.by_ref().take(MAX_RECORD_BYTES as u64).read_until(b'\n', &mut text);
         let length = length.map_err(|cause| unreadable(file, cause))?;
-        if length as u64 == LONGEST_LINE {
-            let remedy = "this is no simulator log; collect the dump again";
-            return Err(file_error(file, "a line is longer than the limit of 64 MiB", remedy));
-        }
-        unreported += length;
-        if let Some(progress) = progress.filter(|_| length == 0 || unreported >= CHUNK) {
-            progress.advance(std::mem::take(&mut unreported) as u64);
+        if length == MAX_RECORD_BYTES {
+            return Err(Limit::Record.refuse(file));
         }
         if length == 0 || visit(&text).is_break() {
             return Ok(());

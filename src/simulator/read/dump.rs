@@ -12,6 +12,7 @@ use super::locate::{CoreLogs, Dump};
 use super::{Options, unreadable};
 use crate::error::file_error;
 use crate::output::console::Progress;
+use crate::read::InputFile;
 use crate::simulator::detail;
 use crate::simulator::model::{Core, CoreName, Format, Role, Run, Warnings};
 use crate::simulator::pipe::Pipe;
@@ -132,7 +133,7 @@ fn source_lines(
         elf => elf,
     };
     let recorded = dump.side_file("pc_start_addr.txt").and_then(|file| {
-        let text = std::io::read_to_string(super::open_text(&file).ok()?).ok()?;
+        let text = InputFile::on_disk(&file).ok()?.read_text().ok()?;
         detail::hex(&text.split_whitespace().next()?.to_ascii_lowercase())
     });
     let load_address = recorded.filter(|&address| address != 0).unwrap_or(lowest_pc);

@@ -10,18 +10,18 @@ pub mod totals;
 mod trace;
 
 use std::fmt;
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 use std::str::FromStr;
 
 use anyhow::{Error, Result};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use self::locate::Input;
 use super::model::{CoreKind, CoreName, Run, Warnings};
 use super::soc::{Clock, DEFAULT_MHZ, Soc};
 use crate::error::file_error;
+use crate::output::console::Progress;
+use crate::read::InputFile;
 use crate::text::text;
 
 pub use self::dump::read as dump;
@@ -110,10 +110,8 @@ impl FromStr for CoreFilter {
     }
 }
 
-/// Opens a text file. One that an editor has saved with a byte order mark reads like the original.
-fn open_text(path: &Path) -> Result<impl Read + use<>> {
-    let file = File::open(path).map_err(|cause| unreadable(path, cause))?;
-    Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file))
+fn open_text<'a>(path: &Path, progress: Option<&'a Progress>) -> Result<Box<dyn Read + Send + 'a>> {
+    InputFile::on_disk(path)?.open_text(progress)
 }
 
 pub(super) fn unreadable(path: &Path, cause: impl fmt::Display) -> Error {

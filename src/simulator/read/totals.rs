@@ -1,19 +1,19 @@
 //! Loads the CSV files of an export, which hold totals but no timeline.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::Options;
 use super::locate::file_name;
-use super::{Options, open_text, unreadable};
 use crate::error::file_error;
+use crate::read::{CsvFile, InputFile, Rejected, decode_legacy};
 use crate::simulator::model::{CoreName, Ticks, Warnings};
 use crate::simulator::pipe::Pipe;
 use crate::simulator::soc::{Clock, Family, Soc};
 use crate::simulator::source::{Frame, SourceMap};
-use crate::text::{counted, text};
+use crate::text::text;
 
 const REMEDY: &str = "pass the *_instr_exe.csv of a simulator export, or better its dump";
 
@@ -54,25 +54,10 @@ pub fn read(folder: &Path, files: &[PathBuf], options: &Options) -> Result<Total
         files.iter().map(|file| (name_of(file).unwrap_or_default(), file)).collect();
     let mut cores = Vec::new();
     for (name, file) in files {
-        let columns = ["instr", "addr", "pipe", "call_count", "cycles"];
-        let instructions =
-            rows(file, columns, &mut warnings, |[instr, addr, pipe, count, cycles]| {
-                Some(InstructionTotal {
-                    mnemonic: instr.to_owned(),
-                    pc: quantity(addr)?,
-                    pipe: Pipe::named(pipe.as_bytes())?,
-                    count: quantity(count)?,
-                    cycles: quantity(cycles)? as Ticks,
-                })
-            })?;
+        let instructions = instructions(file, &mut warnings)?;
         let code = file.with_file_name(file_name(file).replace("_instr_exe", "_code_exe"));
-        let mut lines = Vec::new();
-        if code != *file && code.is_file() {
-            lines =
-                rows(&code, ["code", "call_count", "cycles"], &mut warnings, |[at, n, cycles]| {
-                    Some((Frame::parse(at)?, quantity(n)?, quantity(cycles)? as Ticks))
-                })?;
-        }
+        let has_lines = code != *file && code.is_file();
+        let mut lines = if has_lines { lines(&code, &mut warnings)? } else { Vec::new() };
         lines.retain(|(frame, ..)| source.is_own(frame));
         if instructions.is_empty() {
             return Err(file_error(file, "has no readable row", REMEDY));
@@ -91,48 +76,43 @@ pub fn read(folder: &Path, files: &[PathBuf], options: &Options) -> Result<Total
     Ok(Totals { path: folder.to_owned(), clock, cores, warnings })
 }
 
-/// A count, which older exports write as `12.0`.
-fn quantity(text: &str) -> Option<u64> {
-    let value: f64 = text.parse().ok()?;
-    ((0.0..1e14).contains(&value) && value.fract() == 0.0).then_some(value as u64)
+fn instructions(file: &Path, warnings: &mut Warnings) -> Result<Vec<InstructionTotal>> {
+    rows(file, ["instr", "pipe"], ["addr", "call_count", "cycles"], warnings, |texts, figures| {
+        let ([mnemonic, pipe], [pc, count, cycles]) = (texts, figures);
+        let pipe = Pipe::named(pipe.as_bytes()).ok_or(Rejected::Lacks("pipe"))?;
+        Ok(InstructionTotal { mnemonic, pc, pipe, count, cycles: cycles as Ticks })
+    })
 }
 
-/// Parses the named columns of each row, and warns of the rows that `parse` refuses.
-fn rows<T, const N: usize>(
+fn lines(file: &Path, warnings: &mut Warnings) -> Result<Vec<(Frame, u64, Ticks)>> {
+    rows(file, ["code"], ["call_count", "cycles"], warnings, |[code], [count, cycles]| {
+        Ok((Frame::parse(&code).ok_or(Rejected::Lacks("code"))?, count, cycles as Ticks))
+    })
+}
+
+/// Hands `parse` the named columns of text and of counts in each row.
+fn rows<T, const TEXTS: usize, const COUNTS: usize>(
     file: &Path,
-    columns: [&str; N],
+    texts: [&str; TEXTS],
+    counts: [&'static str; COUNTS],
     warnings: &mut Warnings,
-    parse: impl Fn([&str; N]) -> Option<T>,
+    parse: impl Fn([String; TEXTS], [u64; COUNTS]) -> Result<T, Rejected>,
 ) -> Result<Vec<T>> {
-    let mut bytes = Vec::new();
-    io::copy(&mut open_text(file)?, &mut bytes).map_err(|cause| unreadable(file, cause))?;
-    let text = String::from_utf8_lossy(&bytes);
-    let mut table = [b',', b';', b'\t'].into_iter().find_map(|delimiter| {
-        let mut csv = csv::ReaderBuilder::new();
-        csv.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
-        let mut records = csv.from_reader(text.as_bytes()).into_records().flatten();
-        let positions = records.find_map(|header| {
-            let position = |name: &&str| header.iter().position(|h| h.eq_ignore_ascii_case(name));
-            columns.iter().map(position).collect::<Option<Vec<usize>>>()
-        })?;
-        Some((positions, records))
-    });
-    let Some((positions, records)) = &mut table else {
-        let cause = format!("has no header with the columns {}", columns.join(", "));
-        return Err(file_error(file, cause, REMEDY));
-    };
-    let (mut parsed, mut count) = (Vec::new(), 0);
-    for record in records.filter(|record| record.iter().any(|cell| !cell.is_empty())) {
-        match parse(std::array::from_fn(|i| record.get(positions[i]).unwrap_or_default())) {
-            Some(row) => parsed.push(row),
-            None => count += 1,
+    // The vendor does not escape the quotes of a detail in JSON.
+    let required = [&texts[..], &counts[..]].concat();
+    let csv = CsvFile::open(&InputFile::on_disk(file)?, &required)?.ending_in_free_text();
+    let texts = texts.map(|name| csv.header.find(name));
+    let counts = counts.map(|name| (name, csv.header.find(name)));
+    let mut parsed = Vec::new();
+    let damage = csv.for_each_row(|row| {
+        let mut figures = [0; COUNTS];
+        for (figure, (name, column)) in figures.iter_mut().zip(counts) {
+            let value = row.integer(column).and_then(|value| value.try_into().ok());
+            *figure = value.ok_or(Rejected::Lacks(name))?;
         }
-    }
-    if count > 0 {
-        let rows = counted(count, "unreadable row");
-        let message =
-            text!("skipped {rows}; export it again", "{count} 行无法解析，已跳过；请重新导出");
-        warnings.damage(file, message);
-    }
+        parsed.push(parse(texts.map(|column| decode_legacy(row.bytes(column)).into()), figures)?);
+        Ok(())
+    })?;
+    damage.into_iter().for_each(|warning| warnings.add(warning));
     Ok(parsed)
 }

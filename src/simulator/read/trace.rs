@@ -78,7 +78,7 @@ pub fn read(path: &Path, options: &Options) -> Result<Run> {
 
 fn open(path: &Path) -> Result<Box<dyn Read>> {
     if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("bin")) {
-        return Ok(Box::new(open_text(path)?));
+        return Ok(open_text(path, None)?);
     }
     let file = File::open(path).map_err(|cause| unreadable(path, cause))?;
     match blocks::find_trace(file).map_err(|cause| unreadable(path, cause))? {

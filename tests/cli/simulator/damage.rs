@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use super::{ONE_TILE, Sandbox};
+use super::{ONE_TILE, Sandbox, columns};
 
 const ISSUED: &str = "dump/core0.veccore0.instr_popped_log.dump";
 const COMPLETED: &str = "dump/core0.veccore0.instr_log.dump";
@@ -108,4 +108,23 @@ fn a_cut_trace_is_partial_and_a_foreign_one_is_refused() {
     sandbox
         .run(["export", "out", "-o", "again"])
         .assert_fails(1, &["an export but no simulator logs"]);
+}
+
+#[test]
+fn tables_are_read_with_a_stamp_and_with_quotes_escaped_or_not() {
+    let sandbox = Sandbox::new();
+    let table = r#"instr,addr,pipe,call_count,cycles,running_time(us),detail
+BAR,16,ALL,2,30,0.020000,"{"sync_kind":"BARRIER","target_pipe":"ALL"}"
+MOV,20,MTE2,1,70,0.040000,"{""processed_bytes"":96,""id"":1}"
+"#;
+    sandbox.write("out/core0/core0_instr_exe_20260101000000123.csv", table);
+    let lines = "code,call_count,cycles,running_time(us)\nsrc/add.cpp:21,8,925,0.500000\n";
+    sandbox.write("out/core0/core0_code_exe_20260101000000123.csv", lines);
+    let report = sandbox.json("report out");
+    let totals = |kind| columns(&report["totals"][kind], &["name", "cycles"]);
+    assert_eq!(totals("instructions"), json!([["MOV (0x14)", 70], ["BAR (0x10)", 30]]));
+    assert_eq!(
+        (totals("lines"), &report["partial"]),
+        (json!([["src/add.cpp:21", 925]]), &json!(false))
+    );
 }
