@@ -11,9 +11,10 @@ use serde_json::json;
 pub use self::arguments::Arguments;
 use self::arguments::{Command, Reading, Reporting, RunArguments};
 use super::Exit;
+use super::presentation::Presentation;
 use crate::error::{file_error, usage_error};
 use crate::output::file::Staged;
-use crate::output::{console, json, terminal};
+use crate::output::{console, terminal};
 use crate::simulator::collect::{self, Launch, Request, symbols};
 use crate::simulator::export::{self, Exported};
 use crate::simulator::model::Warnings;
@@ -23,8 +24,8 @@ use crate::simulator::soc::{Family, Soc};
 use crate::text::{Language, Text, text};
 
 pub fn run(arguments: Arguments) -> Result<Exit> {
-    let language = arguments.language.unwrap_or_else(Language::from_locale);
-    let shell = Shell { language, json: arguments.json };
+    let presentation = arguments.presentation;
+    let shell = Shell { language: presentation.language(), presentation };
     match arguments.command {
         Command::Run(arguments) => shell.simulate(&arguments)?,
         Command::Report { path, output, reading, reporting } => {
@@ -82,7 +83,7 @@ impl Reporting {
 /// How results are printed.
 struct Shell {
     language: Language,
-    json: bool,
+    presentation: Presentation,
 }
 
 impl Shell {
@@ -223,6 +224,6 @@ impl Shell {
     }
 
     fn print(&self, result: &impl Serialize, plain: String) -> Result<()> {
-        console::print(&if self.json { json::render(result, self.language)? } else { plain })
+        self.presentation.print(result, |_| plain).map(drop)
     }
 }

@@ -5,20 +5,18 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand, value_parser};
 
+use crate::cli::presentation::Presentation;
 use crate::simulator::read::CoreFilter;
 use crate::simulator::report::MarkChoice;
-use crate::text::Language;
 
 #[derive(Args)]
+#[command(mut_arg("json", |flag| flag.global(true)))]
+#[command(mut_arg("language", |flag| flag.global(true)))]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
-    /// Print the result as JSON
-    #[arg(long, global = true)]
-    pub json: bool,
-    /// Language of the output [default: by locale]
-    #[arg(short, long, global = true)]
-    pub language: Option<Language>,
+    #[command(flatten)]
+    pub presentation: Presentation,
 }
 
 #[derive(Subcommand)]

@@ -1,7 +1,8 @@
 //! The sentences around the report's tables.
 
-use super::advice::{Finding, Status};
+use super::advice::Finding;
 use super::{Focus, Report};
+use crate::checks::Status;
 use crate::text::{Phrase, Text, counted, percent, text};
 
 pub const PARTIAL: Phrase = Phrase(

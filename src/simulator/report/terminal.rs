@@ -1,8 +1,9 @@
 //! The report for a terminal: the verdict, what to do, then the evidence.
 
-use super::advice::{Finding, Priority};
+use super::advice::Finding;
 use super::sections::{Layout, Section};
 use super::{Report, prose};
+use crate::checks::Priority;
 use crate::output::terminal::{self, BOLD, DIM, RED, YELLOW, paint, wrap};
 use crate::text::Language;
 
@@ -43,7 +44,7 @@ fn finding(report: &Report, number: usize, finding: &Finding, language: Language
         Priority::Medium => YELLOW,
         Priority::Low | Priority::Info => DIM,
     };
-    let badge = paint(style, &format!("[{}]", finding.priority.phrase().get(language)));
+    let badge = paint(style, &format!("[{}]", finding.priority.label().get(language)));
     let (title, price) = (finding.title.get(language), prose::price(report, finding));
     let heading = match price.get(language) {
         "" => title.to_owned(),

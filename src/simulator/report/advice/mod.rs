@@ -8,6 +8,8 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use super::{Focus, Report};
+use crate::checks::{Priority, Status};
+use crate::config::PriorityShares;
 use crate::simulator::model::{CoreName, Ticks};
 use crate::stats::ratio;
 use crate::text::{Phrase, Text};
@@ -34,33 +36,7 @@ const CHECKS: [(&str, Check); 10] = [
     ("bounding_pipe", Check::OfCore(pipeline::bounding_pipe)),
 ];
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Priority {
-    High,
-    Medium,
-    Low,
-    #[default]
-    Info,
-}
-
-impl Priority {
-    pub fn phrase(self) -> Phrase {
-        match self {
-            Self::High => Phrase("high", "高"),
-            Self::Medium => Phrase("medium", "中"),
-            Self::Low => Phrase("low", "低"),
-            Self::Info => Phrase("info", "提示"),
-        }
-    }
-
-    fn of_share(share: f64) -> Self {
-        let floors = [(0.05, Self::High), (0.03, Self::Medium), (0.01, Self::Low)];
-        floors.into_iter().find(|(floor, _)| share >= *floor).map_or(Self::Info, |(_, level)| level)
-    }
-}
-
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub struct Finding {
     pub check: &'static str,
     pub priority: Priority,
@@ -75,13 +51,23 @@ pub struct Finding {
 
 impl Finding {
     fn new(title: Text, evidence: Text, advice: Text) -> Self {
-        Self { title, evidence: vec![evidence], advice: vec![advice], ..Self::default() }
+        Self {
+            check: "",
+            priority: Priority::Info,
+            title,
+            core: None,
+            saving_ticks: None,
+            saving_max_ticks: None,
+            evidence: vec![evidence],
+            advice: vec![advice],
+        }
     }
 
     /// Prices the finding, or drops it if even its most is too little to mention.
     fn priced(self, focus: &Focus, saving: Option<Ticks>, most: Ticks) -> Option<Self> {
         let usage = &focus.usage;
-        let level = |ticks| Priority::of_share(ratio(ticks as f64, usage.span_ticks as f64));
+        let share = |ticks| ratio(ticks as f64, usage.span_ticks as f64);
+        let level = |ticks| Priority::of(Some(share(ticks)), PriorityShares::default());
         // A mere upper limit does not earn the top priority.
         let priority = saving.map_or(level(most).max(Priority::Medium), level);
         let (saving_ticks, saving_max_ticks) = (saving, Some(most));
@@ -96,14 +82,6 @@ pub struct Outcome {
     pub check: &'static str,
     pub status: Status,
     pub reason: Option<Text>,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    Fired,
-    Clean,
-    Skipped,
 }
 
 /// The findings, most pressing first, and how each check ended.

@@ -1,6 +1,7 @@
 //! Checks on flags and barriers.
 
-use super::{Checked, Finding, Priority, Skipped};
+use super::{Checked, Finding, Skipped};
+use crate::checks::Priority;
 use crate::simulator::analysis::deadlock::{State, Unmatched};
 use crate::simulator::model::Format;
 use crate::simulator::report::{Focus, Report};
@@ -65,10 +66,8 @@ fn of_flags(
     Ok(Some(Finding {
         priority,
         core: Some(first.core),
-        title,
         evidence: flags.into_iter().take(3).map(describe).collect(),
-        advice: vec![advice],
-        ..Finding::default()
+        ..Finding::new(title, Text::default(), advice)
     }))
 }
 
