@@ -10,8 +10,9 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::model::{Kernel, Name};
+use crate::time::Nanos;
 
-/// The share of all kernels that identical iterations must hold.
+/// The share of all kernels, and of their time, that identical iterations must hold.
 const COVERAGE: f64 = 0.5;
 
 /// The position of each iteration's first kernel, then the position after the last iteration.
@@ -35,7 +36,13 @@ pub fn infer(kernels: &[Kernel]) -> Option<Vec<usize>> {
     let best = candidates.min_by_key(|candidate| {
         (std::cmp::Reverse(candidate.period), std::cmp::Reverse(candidate.repeats))
     })?;
-    Some(best.bounds(kernels, &names))
+    let bounds = best.bounds(kernels, &names);
+    // What lies outside is set aside, so it must not be where the time is.
+    let time = |kernels: &[Kernel]| {
+        kernels.iter().map(|kernel| kernel.task.span.duration()).sum::<Nanos>()
+    };
+    let inside = time(&kernels[*bounds.first()?..*bounds.last()?]);
+    (bounds.len() > 2 && inside >= time(kernels).scaled(COVERAGE)).then_some(bounds)
 }
 
 struct Candidate<'a> {
@@ -60,7 +67,9 @@ impl<'a> Candidate<'a> {
         let candidate = Self { anchors: &anchors[first..=last + 1], period, repeats };
         // The stretches before the first anchor and after the last add up to another iteration.
         let whole = repeats + (candidate.lead(names) + candidate.tail(names)) / period;
-        (whole >= 2 && (whole * period) as f64 >= COVERAGE * names.len() as f64)
+        // A kernel or two may well occur twice by chance.
+        let fewest = if period < 4 { 3 } else { 2 };
+        (whole >= fewest && (whole * period) as f64 >= COVERAGE * names.len() as f64)
             .then_some(candidate)
     }
 
@@ -110,7 +119,7 @@ impl<'a> Candidate<'a> {
 mod tests {
     use super::*;
     use crate::model::{Names, Task};
-    use crate::time::{Nanos, Span, Timestamp};
+    use crate::time::{Span, Timestamp};
 
     /// A kernel per letter; a space is a pause.
     fn bounds(sequence: &str) -> Option<Vec<usize>> {
@@ -145,6 +154,7 @@ mod tests {
     #[test]
     fn nothing_is_inferred_where_nothing_repeats() {
         assert_eq!(bounds("abcdefgahijklm"), None);
+        assert_eq!(bounds("abb"), None);
         assert_eq!(bounds(""), None);
     }
 }

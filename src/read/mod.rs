@@ -17,6 +17,8 @@ mod recording;
 mod side_files;
 mod sqlite;
 mod step_table;
+#[cfg(test)]
+mod tests;
 mod trace;
 mod traffic;
 

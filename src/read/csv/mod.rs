@@ -194,6 +194,9 @@ impl<'a> Row<'a> {
     #[inline]
     pub fn number(&self, column: Option<Column>) -> Result<Option<f64>, Rejected> {
         let scale = column.map_or(1.0, |column| column.scale);
+        if let Some(value) = number::short_decimal(self.bytes(column), self.dialect.mark) {
+            return Ok(Some(value * scale));
+        }
         Ok(self.numeral(column)?.and_then(|numeral| numeral.value()).map(|value| value * scale))
     }
 

@@ -81,6 +81,26 @@ impl<'a> Numeral<'a> {
     }
 }
 
+/// The form that nearly every cell has. Up to 15 digits and their power of ten are exact in an
+/// `f64`, so one division rounds as a full parse would.
+#[inline]
+pub fn short_decimal(cell: &[u8], mark: Option<Mark>) -> Option<f64> {
+    let (mut digits, mut divisor) = (0_u64, None);
+    for &byte in (1..=15).contains(&cell.len()).then_some(cell)? {
+        match byte {
+            b'0'..=b'9' => {
+                (digits, divisor) =
+                    (digits * 10 + u64::from(byte - b'0'), divisor.map(|divisor: u64| divisor * 10))
+            }
+            b'.' if divisor.is_none() && mark == Some(Mark::Point) && cell.len() > 1 => {
+                divisor = Some(1)
+            }
+            _ => return None,
+        }
+    }
+    Some(digits as f64 / divisor.unwrap_or(1) as f64)
+}
+
 pub fn integer(cell: &[u8]) -> Option<i64> {
     let parse = |digits: &[u8]| std::str::from_utf8(digits).ok()?.parse::<i64>().ok();
     parse(cell).or_else(|| {

@@ -4,6 +4,7 @@
 //! their meaning once the whole file is read.
 
 mod collect;
+mod flows;
 mod lanes;
 mod resolve;
 

@@ -4,22 +4,19 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::collect::classify_task;
-use super::lanes::{
-    DeviceEvent, DeviceKind, FlowEnd, FlowKind, Label, LaneId, Lanes, MemoryEvent, SliceKind,
-};
+use super::flows::{event_at, follow_flows};
+use super::lanes::{DeviceEvent, DeviceKind, Label, LaneId, Lanes, MemoryEvent, SliceKind};
 use crate::model::{
-    Allocation, Collective, Core, Device, EventId, Format, Host, HostEvent, Kernel, Layer, Memory,
+    Allocation, Collective, Core, Device, Format, Host, HostEvent, Kernel, Layer, Memory,
     MemorySample, Name, Names, PlaneTask, StepMark, Task,
 };
 use crate::read::intern::SharedNames;
 use crate::read::recording::{
     Recording, build_host, is_collective_name, order_planes, plane_role, sort_by_start,
 };
-use crate::time::Timestamp;
 
 pub fn resolve(file: &Path, mut lanes: Lanes, shared: &SharedNames) -> Result<Recording> {
     let mut recording = Recording::default();
@@ -267,50 +264,6 @@ fn attach_planes(
         }
     }
     groups.values_mut().flatten().for_each(|collective| order_planes(&mut collective.planes));
-}
-
-fn follow_flows(mut ends: Vec<FlowEnd>, host: &mut Host, device: &mut Device) {
-    ends.par_sort_by_key(|end| (end.kind, end.id, !end.is_start, end.at));
-    let mut tasks: Vec<&mut Task> = device.tasks_mut().collect();
-    tasks.sort_by_key(|task| task.span.start);
-    let mut forward_of = FxHashMap::default();
-    for flow in ends.chunk_by(|a, b| (a.kind, a.id) == (b.kind, b.id)) {
-        let (starts, finishes) = flow.split_at(flow.partition_point(|end| end.is_start));
-        for (index, finish) in finishes.iter().enumerate() {
-            // An id may be used again; then its ends pair up in order.
-            let Some(start) = starts.get(index).or(starts.last()) else { continue };
-            let event = |end: &FlowEnd, layer| event_at(host, end.tid, layer, end.at);
-            match (start.kind, task_at(&mut tasks, finish)) {
-                (FlowKind::OperatorToTask, Some(task)) => {
-                    task.launch.operator = event(start, Layer::Operator)
-                }
-                (FlowKind::CallToTask, Some(task)) => {
-                    task.launch.call = event(start, Layer::Runtime)
-                }
-                (FlowKind::ForwardToBackward, _) => {
-                    forward_of
-                        .extend(event(finish, Layer::Operator).zip(event(start, Layer::Operator)));
-                }
-                _ => {}
-            }
-        }
-    }
-    host.forward_of = forward_of;
-}
-
-fn event_at(host: &Host, tid: u64, layer: Layer, time: Timestamp) -> Option<EventId> {
-    host.innermost_at(host.thread_with_tid(tid)?, layer, time)
-}
-
-/// Of the tasks that start at a flow's end, the one on its stream, else the first.
-fn task_at<'a>(tasks: &'a mut [&mut Task], end: &FlowEnd) -> Option<&'a mut Task> {
-    let first = tasks.partition_point(|task| task.span.start < end.at);
-    let mut starting = tasks[first..].iter().take(16).take_while(|task| task.span.start == end.at);
-    let on_stream = starting.position(|task| task.stream.map(u64::from) == Some(end.tid));
-    tasks
-        .get_mut(first + on_stream.unwrap_or(0))
-        .map(|task| &mut **task)
-        .filter(|task| task.span.start == end.at)
 }
 
 fn gpu_memory(mut events: Vec<MemoryEvent>, host: &Host) -> Memory {

@@ -1,0 +1,254 @@
+//! The advisor on real profiles, against the vendor's and the Python tool's own figures.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::advisor_support::*;
+use crate::support::reference;
+
+fn samples() -> impl Iterator<Item = String> {
+    let levels = ["text", "db"]
+        .into_iter()
+        .flat_map(|source| (0..3).map(move |level| format!("{source}/level{level}")));
+    levels.flat_map(|level| (0..2).map(move |rank| format!("pytorch/{level}/rank{rank}_ascend_pt")))
+}
+
+/// Computing, exposed communication and free time by step, from the vendor's table.
+fn vendor_steps(profile: &Path) -> Vec<[f64; 3]> {
+    let output = profile.join("ASCEND_PROFILER_OUTPUT");
+    if let Ok(mut table) = csv::Reader::from_path(output.join("step_trace_time.csv")) {
+        let rows =
+            table.deserialize::<std::collections::HashMap<String, f64>>().map(Result::unwrap);
+        return rows
+            .map(|row| {
+                ["Computing", "Communication(Not Overlapped)", "Free"].map(|column| row[column])
+            })
+            .collect();
+    }
+    let database = rusqlite::Connection::open(format!(
+        "file:{}?immutable=1",
+        output.join("analysis.db").display()
+    ))
+    .unwrap();
+    let query = "SELECT computing, communication_not_overlapped, free FROM StepTraceTime";
+    vec![database.query_row(query, [], |row| Ok([row.get(0)?, row.get(1)?, row.get(2)?])).unwrap()]
+}
+
+/// The step table is taken away first, so that the figures can only come from the timeline.
+fn assert_steps_equal_the_vendors(profile: &Path) -> Value {
+    let without_table = copy_of(profile);
+    for table in ["step_trace_time.csv", "analysis.db"] {
+        let _ =
+            std::fs::remove_file(without_table.path().join("ASCEND_PROFILER_OUTPUT").join(table));
+    }
+    let (report, expected) = (report(without_table.path()), vendor_steps(profile));
+    let steps = list(&report["profiles"][0], "steps");
+    assert_eq!(steps.len(), expected.len());
+    for (step, expected) in steps.iter().zip(expected) {
+        ["computing_us", "exposed_communication_us", "free_us"]
+            .iter()
+            .zip(expected)
+            .for_each(|(key, value)| assert_near(&step[key], value, 0.1));
+        let total =
+            step["ledger"].as_object().unwrap().values().map(|time| time.as_f64().unwrap()).sum();
+        assert_near(&step["duration_us"], total, 1e-6);
+    }
+    report
+}
+
+#[test]
+fn steps_equal_the_vendors_tables() {
+    let Some(data) = reference("data") else { return };
+    for sample in samples() {
+        let report = assert_steps_equal_the_vendors(&data.join(&sample));
+        let profile = &report["profiles"][0];
+        assert!(
+            profile["kernels"] == 187
+                && profile["collectives"] == 4
+                && profile["launcher_share"] == 1.0,
+            "{sample}"
+        );
+        assert!(
+            report["partial"] == false && report["verdict"]["bound"] == "communication",
+            "{sample}"
+        );
+    }
+    assert_steps_equal_the_vendors(
+        &data.join("wild/mlp-cann91/worker_59186_20260601142437309_ascend_pt"),
+    );
+    assert_steps_equal_the_vendors(&data.join("wild/llm-train-4rank/rank_2_ascend_pt"));
+}
+
+#[test]
+fn the_wait_for_rank_five_comes_first() {
+    let Some(profile) = reference("data/pytorch/text/level2/rank0_ascend_pt") else { return };
+    let report = report(&profile);
+    let (step, first) = (&report["profiles"][0]["steps"][0], &report["findings"][0]);
+    assert_near(&step["duration_us"], 148_786.1, 0.001);
+    assert_near(&step["ledger"]["comm_wait"], 91_887.5, 0.1);
+    assert!(
+        first["check"] == "collective_wait" && first["rank"] == 5 && first["priority"] == "high"
+    );
+    assert_near(&first["evidence"][0]["saving_us"], 83_000.0, 500.0);
+    assert!(
+        first["evidence"][0]["name"] == "hcom_allReduce__271_0_1"
+            && first["evidence"][0]["operator"] == "aten::item"
+    );
+}
+
+#[test]
+fn what_the_python_tool_rightly_finds_is_found_from_text_and_database_alike() {
+    let Some(root) = reference("") else { return };
+    let expected: Value =
+        serde_json::from_slice(&std::fs::read(root.join("expected/advisor.json")).unwrap())
+            .unwrap();
+    let mut fired = std::collections::BTreeMap::new();
+    for sample in samples() {
+        let (report, peer) = (report(&root.join("data").join(&sample)), &expected[&sample]);
+        let is_wrong = |field: &str| {
+            peer["peer_faults"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .any(|(faulty, _)| faulty.starts_with(field))
+        };
+        let ours = checks_with(&report, "fired");
+        for check in list(peer, "fired").iter().map(|check| check.as_str().unwrap()) {
+            assert!(ours.contains(&check.to_owned()) || is_wrong(check), "{sample}: {check}");
+        }
+        let fused = &finding(&report, "affinity_api").unwrap()["evidence"][0];
+        assert!(
+            fused["name"] == "torch_npu.optim.NpuFusedSGD"
+                && fused["source"].as_str().unwrap().contains("main.py"),
+            "{sample}"
+        );
+        for class in ["conv", "matmul", "tensor_move"]
+            .into_iter()
+            .filter(|_| !sample.contains("text/level0"))
+        {
+            assert_near(
+                &report["profiles"][0]["overall"]["kernel_classes_us"][class],
+                peer["overall_ms"][class].as_f64().unwrap() * 1e3,
+                1.0,
+            );
+        }
+        fired.insert(sample, ours);
+    }
+    // At level 0 only the database has CANN calls.
+    for (sample, text) in
+        fired.iter().filter(|(sample, _)| sample.contains("text") && !sample.contains("level0"))
+    {
+        assert_eq!(text, &fired[&sample.replace("text", "db")], "{sample}");
+    }
+}
+
+#[test]
+fn twelve_copies_of_a_step_give_the_findings_and_prices_of_one() {
+    let Some(root) = reference("") else { return };
+    for source in ["text", "db"] {
+        let (one, folder) = (
+            root.join(format!("data/pytorch/{source}/level2/rank0_ascend_pt")),
+            tempfile::tempdir().unwrap(),
+        );
+        let twelve = folder.path().join("rank0_ascend_pt");
+        let mut scale = std::process::Command::new("python3");
+        assert!(
+            scale
+                .arg(root.join("tools/scale_profile.py"))
+                .args([&one, &twelve])
+                .args(["--repeat", "12"])
+                .status()
+                .unwrap()
+                .success()
+        );
+        let (one, twelve) = (report(&one), report(&twelve));
+        assert_eq!(list(&one, "findings").len(), list(&twelve, "findings").len());
+        for (single, repeated) in list(&one, "findings").iter().zip(list(&twelve, "findings")) {
+            assert_eq!(
+                [&single["check"], &single["title"], &single["priority"]],
+                [&repeated["check"], &repeated["title"], &repeated["priority"]]
+            );
+            for price in
+                ["saving_us", "saving_max_us"].into_iter().filter(|price| !single[price].is_null())
+            {
+                assert_near(&repeated[price], single[price].as_f64().unwrap(), 1_001.0);
+                assert!(repeated[price].as_f64() <= twelve["profiles"][0]["step_us"].as_f64());
+            }
+        }
+    }
+}
+
+#[test]
+fn every_public_set_gives_a_report_with_its_kernel_counts() {
+    let Some(data) = reference("data") else { return };
+    // Counted in the files: rows of the kernel table without collectives, or kernel events.
+    let sets: [(&str, &[u64]); 14] = [
+        ("wild/gpt3-2023", &[17, 20]),
+        ("wild/gpu-alexnet", &[79]),
+        ("wild/gpu-nccl", &[8508]),
+        ("wild/llm-train-4rank", &[2448, 0, 2564, 0]),
+        ("wild/loose-2023", &[572, 274]),
+        ("wild/mindspore-2023", &[417, 417]),
+        ("wild/mlp-cann91", &[35]),
+        ("wild/triton-950", &[7]),
+        ("wild/triton-msprof", &[9]),
+        ("wild/verl-mstx", &[0; 4]),
+        ("msprof/matmul_api", &[1]),
+        ("msprof/old_csv", &[17]),
+        ("msprof/unified_db", &[11]),
+        ("msprof", &[1, 17, 11]),
+    ];
+    for (set, expected) in sets {
+        let report = report(&data.join(set));
+        let kernels: Vec<u64> = list(&report, "profiles")
+            .iter()
+            .map(|profile| profile["kernels"].as_u64().unwrap())
+            .collect();
+        assert_eq!((&kernels[..], checks_with(&report, "failed")), (expected, vec![]), "{set}");
+    }
+}
+
+#[test]
+fn the_two_exports_of_one_run_agree() {
+    let Some(pytorch) = reference("data/wild/mlp-cann91/worker_59186_20260601142437309_ascend_pt")
+    else {
+        return;
+    };
+    let reports =
+        [report(&pytorch), report(&pytorch.join("PROF_000001_20260601142437347_00059186NEKMCJOO"))];
+    let [marked, inferred] = reports.each_ref().map(|report| {
+        let profile = &report["profiles"][0];
+        assert!(profile["kernels"] == 35 && report["findings"][0]["check"] == "host_bound");
+        list(profile, "steps").iter().map(|step| step["computing_us"].clone()).collect::<Vec<_>>()
+    });
+    assert_eq!((marked.len(), &marked), (5, &inferred));
+    assert_eq!(reports[1]["profiles"][0]["steps"][0]["inferred"], true);
+}
+
+#[test]
+fn a_gpu_run_without_loader_workers_is_told_so() {
+    let Some(runs) = reference("data/wild/gpu-resnet50-2021") else { return };
+    let [none, four] =
+        [0, 4].map(|workers| report(&runs.join(format!("resnet50_num_workers_{workers}"))));
+    assert!(none["findings"][0]["check"] == "dataloader" && none["profiles"][0]["kernels"] == 8772);
+    assert_near(&none["findings"][0]["saving_us"], 59_000.0, 1_000.0);
+    assert!(four["findings"][0]["check"] != "dataloader" && four["profiles"][0]["kernels"] == 8868);
+}
+
+#[test]
+fn misaligned_collectives_are_those_that_the_python_tool_lists() {
+    let Some(profile) = reference("data/pytorch/text/level1/rank0_ascend_pt") else { return };
+    let report = report(&profile);
+    let mut sizes: Vec<u64> = list(finding(&report, "byte_alignment").unwrap(), "evidence")
+        .iter()
+        .map(|row| row["facts"]["unaligned_size"].as_u64().unwrap())
+        .collect();
+    sizes.sort_unstable();
+    assert_eq!(sizes, [1_162_496, 1_937_312]);
+    assert!(
+        ["packet_size", "bandwidth_contention"]
+            .iter()
+            .all(|check| finding(&report, check).is_none())
+    );
+}
