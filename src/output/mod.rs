@@ -6,3 +6,4 @@ pub mod json;
 pub mod markdown;
 pub mod terminal;
 pub mod workbook;
+pub mod trace;
