@@ -46,6 +46,24 @@ impl Staged {
     }
 }
 
+/// Fails if an output would replace an input, another output or a folder. `flag` moves them.
+pub fn ensure_apart(outputs: &[&Path], inputs: &[&Path], flag: &str) -> Result<()> {
+    let inputs: Vec<PathBuf> = inputs.iter().flat_map(fs::canonicalize).collect();
+    for (index, output) in outputs.iter().enumerate() {
+        let cause = if fs::canonicalize(output).is_ok_and(|real| inputs.contains(&real)) {
+            "an output would replace this input"
+        } else if outputs[..index].contains(output) {
+            "two outputs would have this name"
+        } else if output.is_dir() || output.as_os_str().as_encoded_bytes().ends_with(b"/") {
+            "this is a folder, where a file is to be written"
+        } else {
+            continue;
+        };
+        return Err(file_error(output, cause, format_args!("choose another place with {flag}")));
+    }
+    Ok(())
+}
+
 fn unwritable(path: &Path, cause: std::io::Error) -> Error {
     let remedy = "choose an output folder that you can write to and that has free space";
     file_error(path, format_args!("cannot write: {cause}"), remedy)
