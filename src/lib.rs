@@ -13,6 +13,8 @@ mod cli;
 mod config;
 mod error;
 mod inspect;
+mod flamegraph;
+mod host;
 mod intervals;
 mod model;
 mod output;

@@ -2,6 +2,7 @@
 
 mod advisor;
 mod flags;
+mod flamegraph;
 mod inspect;
 mod presentation;
 
@@ -27,6 +28,8 @@ enum Command {
     /// Say where each step's time goes, and rank fixes by the time they save
     #[command(subcommand)]
     Advisor(advisor::Command),
+    /// Draw a flame graph of a perf recording, or of the Python stacks in an NPU profile
+    Flamegraph(flamegraph::Arguments),
     /// List the captures under a path, with what each has and lacks
     Inspect(inspect::Arguments),
 }
@@ -62,6 +65,7 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode
 fn dispatch(command: Command) -> Result<Exit> {
     match command {
         Command::Advisor(command) => advisor::run(command),
+        Command::Flamegraph(arguments) => flamegraph::run(&arguments),
         Command::Inspect(arguments) => inspect::run(&arguments),
     }
 }

@@ -1,3 +1,5 @@
 //! End-to-end tests: they run the binary as a user would. One module per subject.
 
+mod flamegraph;
+mod flamegraph_native;
 mod support;

@@ -1,0 +1,118 @@
+//! The flags of `flamegraph`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::Exit;
+use crate::error::{file_error, usage_error};
+use crate::flamegraph::{self, Filter, input};
+use crate::host::config::Config;
+use crate::output::{console, json};
+use crate::text::Language;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// perf.data, the text of `perf script`, or folded stacks; - is standard input
+    #[arg(long, value_name = "FILE")]
+    perf_data: PathBuf,
+
+    /// An earlier input of the same kind, for a differential graph
+    #[arg(long, value_name = "PATH")]
+    baseline: Option<PathBuf>,
+
+    /// The graph. The folded stacks and call_stacks.txt go beside it
+    #[arg(long, value_name = "FILE", default_value = "flamegraph.svg")]
+    output_svg: PathBuf,
+
+    /// The least share, from 0 to 1, that a function needs to be listed [default: 0.05]
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    threshold: Option<f64>,
+
+    /// A function to leave out of the list; may be repeated [default: [libc.so.6]]
+    #[arg(long, value_name = "NAME")]
+    ignore: Option<Vec<String>>,
+
+    /// The event to draw, if several were recorded [default: the first]
+    #[arg(long, value_name = "NAME")]
+    event: Option<String>,
+
+    /// A folder that stands for the recording machine's /, to take symbols from
+    #[arg(long, value_name = "DIR")]
+    symfs: Option<PathBuf>,
+
+    /// Decode perf.data by running this perf, instead of natively
+    #[arg(long, value_name = "PROGRAM")]
+    perf_bin: Option<PathBuf>,
+
+    /// Accepted for RecSDK's perf.py, and not needed
+    #[arg(long, value_name = "DIR")]
+    flamegraph_path: Option<PathBuf>,
+
+    /// The settings [default: ./config.toml, if there is one]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+
+    /// The language of the report [default: by locale]
+    #[arg(short, long)]
+    language: Option<Language>,
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    let share = text.parse().ok().filter(|share| (0.0..=1.0).contains(share));
+    share.ok_or("give a number from 0 to 1, such as 0.05 for 5%")
+}
+
+pub fn run(arguments: &Arguments) -> Result<Exit> {
+    let language = arguments.language.unwrap_or_else(Language::from_locale);
+    let mut warnings = Vec::new();
+    let config = Config::load(arguments.config.as_deref(), &mut warnings)?;
+    let filter = Filter {
+        threshold: arguments.threshold.unwrap_or(config.threshold),
+        ignores: arguments.ignore.as_ref().unwrap_or(&config.ignores),
+    };
+    let (recording, baseline) = read_perf(arguments, &arguments.perf_data)?;
+    let svg = &arguments.output_svg;
+    let mut report = flamegraph::draw(&recording, baseline.as_ref(), &filter, svg, language)?;
+    report.warnings.splice(..0, warnings);
+    for warning in &report.warnings {
+        console::warn(format_args!(
+            "{}: {}",
+            warning.file.display(),
+            warning.message.get(language)
+        ));
+    }
+    let result =
+        if arguments.json { json::render(&report, language)? } else { report.render(language) };
+    console::print(&result)?;
+    Ok(Exit::Success)
+}
+
+fn read_perf(
+    arguments: &Arguments,
+    path: &std::path::Path,
+) -> Result<(flamegraph::Recording, Option<flamegraph::Recording>)> {
+    let baseline = arguments.baseline.as_deref();
+    if input::is_stdin(path) && baseline.is_some_and(input::is_stdin) {
+        return Err(usage_error("both inputs are standard input", "save one of them to a file"));
+    }
+    if let Some(symfs) = arguments.symfs.as_ref().filter(|symfs| !symfs.is_dir()) {
+        return Err(file_error(symfs, "not a folder", "give --symfs the folder that stands for /"));
+    }
+    let options = input::Options {
+        event: arguments.event.as_deref(),
+        perf: arguments.perf_bin.as_deref(),
+        symfs: arguments.symfs.as_deref(),
+    };
+    let recording = input::read(path, options)?;
+    // Of several events, the baseline has to show the same one.
+    let picked = recording.events.chosen().filter(|_| !recording.events.others().is_empty());
+    let options = input::Options { event: options.event.or(picked), ..options };
+    let baseline = baseline.map(|path| input::read(path, options)).transpose()?;
+    Ok((recording, baseline))
+}
