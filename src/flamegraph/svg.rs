@@ -33,6 +33,8 @@ pub fn write(
     options.image_width = Some(WIDTH);
     options.min_width = 100.0 * NARROWEST_FRAME / WIDTH as f64;
     options.deterministic = true;
+    // Common monospace fonts are a little wider than inferno assumes, and labels would spill over.
+    options.font_width = 0.61;
     options.text_truncate_direction = TextTruncateDirection::Right;
     // inferno sorts whole lines, which puts `f;g` after `f2` and so draws `f` in two pieces. As a
     // chart it keeps the order that it is given, reversed.

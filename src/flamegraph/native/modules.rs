@@ -44,6 +44,8 @@ struct Loaded {
     segments: Option<Vec<Segment>>,
     symbols: Symbols,
     unresolved: Frame,
+    /// The same few call sites recur in every sample.
+    known: FxHashMap<(u64, bool), Frame>,
 }
 
 pub struct Modules {
@@ -79,19 +81,24 @@ impl Modules {
 
     pub fn frame(&mut self, mapping: &Mapping, place: Place, stacks: &mut Stacks) -> Frame {
         let (source, loaded) = &mut self.modules[mapping.module.0];
-        let Loaded { segments, symbols, unresolved } =
+        let Loaded { segments, symbols, unresolved, known } =
             loaded.get_or_insert_with(|| load(source, &self.locator, &mut self.changed, stacks));
-        let offset = mapping.offset_of(place.instruction());
-        let address = match segments {
-            Some(segments) => segments.iter().find_map(|segment| segment.address_of(offset)),
-            None => Some(place.instruction()),
+        let position = match segments {
+            Some(_) => mapping.offset_of(place.instruction()),
+            None => place.instruction(),
         };
-        let frame = address.and_then(|address| {
-            let next = address.saturating_add(1);
-            let returns_to_label = place.is_return_address && symbols.is_label(next);
-            symbols.frame(if returns_to_label { next } else { address }, stacks)
-        });
-        frame.unwrap_or(*unresolved)
+        *known.entry((position, place.is_return_address)).or_insert_with(|| {
+            let address = match segments {
+                Some(segments) => segments.iter().find_map(|segment| segment.address_of(position)),
+                None => Some(position),
+            };
+            let frame = address.and_then(|address| {
+                let next = address.saturating_add(1);
+                let returns_to_label = place.is_return_address && symbols.is_label(next);
+                symbols.frame(if returns_to_label { next } else { address }, stacks)
+            });
+            frame.unwrap_or(*unresolved)
+        })
     }
 
     pub fn kernel_frame(&mut self, address: u64, stacks: &mut Stacks) -> Option<Frame> {
@@ -124,5 +131,6 @@ fn load(
             (path.clone(), Some(segments), listing)
         }
     };
-    Loaded { segments, symbols: listing.into(), unresolved: stacks.unresolved(name.as_bytes()) }
+    let unresolved = stacks.unresolved(name.as_bytes());
+    Loaded { segments, symbols: listing.into(), unresolved, known: FxHashMap::default() }
 }
