@@ -42,7 +42,13 @@ pub fn for_each_line(
             let cause = format_args!("line {number} is over the limit of 64 MiB");
             return Err(file_error(path, cause, "check that this is the file you meant"));
         }
-        visit(Line { number, text: buffer.trim_ascii_end(), is_ended })?;
+        let mut rest = buffer.trim_ascii_end();
+        // Progress bars and old editors end a line with a carriage return alone.
+        while let Some(end) = memchr::memchr(b'\r', rest) {
+            visit(Line { number, text: rest[..end].trim_ascii_end(), is_ended: true })?;
+            rest = &rest[end + 1..];
+        }
+        visit(Line { number, text: rest, is_ended: is_ended || buffer.ends_with(b"\r") })?;
     }
     Ok(())
 }

@@ -140,6 +140,13 @@ fn windows_text_and_stray_lines_lose_no_sample() {
 }
 
 #[test]
+fn a_carriage_return_alone_ends_a_line() {
+    let folder = folder_with(&[("in", "m;a 1\rm;b 2\r")]);
+    Run::of(&mut flamegraph(folder.path(), &["--perf_data=in", "--json"])).json();
+    assert_eq!(read(folder.path(), "in.folded"), "m;a 1\nm;b 2\n");
+}
+
+#[test]
 fn names_stay_text_and_a_frame_is_drawn_in_one_piece() {
     let stacks = "f 1\nf2 2\nf;g 3\n</svg><script>x()</script>&\x01 4\nworker 12 10\n";
     let folder = folder_with(&[("<in>", stacks)]);

@@ -66,8 +66,8 @@ impl Machine {
     }
 
     pub fn map(&mut self, mmap: Mmap) {
-        const WITHOUT_FILE: [&str; 7] =
-            ["//anon", "/dev/zero", "/anon_hugepage", "/memfd:", "/SYSV", "[heap]", "[stack"];
+        const WITHOUT_FILE: [&str; 6] =
+            ["//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "[heap]", "[stack"];
         if let Some(name) = mmap.path.strip_prefix(KERNEL.as_bytes()) {
             self.modules.kernel_anchor = Some(Anchor { name: name.to_vec(), address: mmap.offset });
             self.modules.kernel_build_id = mmap.build_id.or(self.modules.kernel_build_id.take());

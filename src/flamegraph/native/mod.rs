@@ -117,7 +117,7 @@ impl<'a> PerfData<'a> {
             })
             .collect();
         let Recording { stacks, events: choice, .. } = recording;
-        let mut lost = 0_u64;
+        let (mut lost, mut lost_samples) = (0_u64, 0_u64);
         while let Some(record) = self.records.next(&mut self.header)? {
             let PerfFileRecord::EventRecord { attr_index, record } = record else { continue };
             match parse(&record)? {
@@ -151,10 +151,15 @@ impl<'a> PerfData<'a> {
                     },
                 }),
                 EventRecord::Lost(loss) => lost = lost.saturating_add(loss.count),
+                EventRecord::Raw(raw) if raw.record_type == RecordType::LOST_SAMPLES => {
+                    let count = raw.data.as_slice().first_chunk().copied().map(u64::from_le_bytes);
+                    lost_samples = lost_samples.saturating_add(count.unwrap_or(0));
+                }
                 _ => {}
             }
         }
-        Ok(lost)
+        // Newer versions of perf close with the full count, which repeats the losses seen on the way.
+        Ok(lost.max(lost_samples))
     }
 }
 
