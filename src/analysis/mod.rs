@@ -20,7 +20,7 @@ pub use cause::{Cause, Ledger};
 pub use host_activity::{HostActivity, Segment};
 pub use idle::IdleSlice;
 pub use launch_queue::LaunchQueue;
-pub use origin::{Origins, Site};
+pub use origin::{Origins, Site, is_operator};
 pub use overall::{Overall, overall};
 pub use roofline::{Work, Workload};
 pub use steps::{SetAside, Step, Steps};

@@ -21,5 +21,5 @@ mod trace;
 mod traffic;
 
 pub use discover::{Capture, Discovery, Role, as_warning, discover};
-pub use input::InputFile;
+pub use input::{InputFile, unreadable};
 pub use load::{LoadOptions, Source, load, progress_over, shell_word};
