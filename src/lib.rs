@@ -14,6 +14,7 @@ mod config;
 mod error;
 mod inspect;
 mod flamegraph;
+mod fusion_trace;
 mod host;
 mod intervals;
 mod model;

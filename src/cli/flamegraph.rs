@@ -1,22 +1,34 @@
 //! The flags of `flamegraph`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use clap::Args;
+use clap::{ArgGroup, Args};
 
 use super::Exit;
+use super::host::Common;
 use crate::error::{file_error, usage_error};
-use crate::flamegraph::{self, Filter, input};
-use crate::host::config::Config;
-use crate::output::{console, json};
-use crate::text::Language;
+use crate::flamegraph::profile::{self, Weight};
+use crate::flamegraph::{self, Filter, Recording, input};
 
 #[derive(Args)]
+#[command(group = ArgGroup::new("input").required(true).args(["perf_data", "profiling_path"]))]
 pub struct Arguments {
     /// perf.data, the text of `perf script`, or folded stacks; - is standard input
     #[arg(long, value_name = "FILE")]
-    perf_data: PathBuf,
+    perf_data: Option<PathBuf>,
+
+    /// An NPU profile, to draw its Python stacks
+    #[arg(short = 'd', long, value_name = "PATH", conflicts_with_all = ["event", "symfs", "perf_bin"])]
+    profiling_path: Option<PathBuf>,
+
+    /// What the width of a profile's stacks stands for [default: host]
+    #[arg(long, conflicts_with = "perf_data")]
+    weight: Option<Weight>,
+
+    /// The rank to draw, if the profile has several [default: the first]
+    #[arg(long, conflicts_with = "perf_data")]
+    rank: Option<u32>,
 
     /// An earlier input of the same kind, for a differential graph
     #[arg(long, value_name = "PATH")]
@@ -50,17 +62,8 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR")]
     flamegraph_path: Option<PathBuf>,
 
-    /// The settings [default: ./config.toml, if there is one]
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
-
-    /// The language of the report [default: by locale]
-    #[arg(short, long)]
-    language: Option<Language>,
+    #[command(flatten)]
+    common: Common,
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {
@@ -69,34 +72,29 @@ fn share(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
-    let language = arguments.language.unwrap_or_else(Language::from_locale);
-    let mut warnings = Vec::new();
-    let config = Config::load(arguments.config.as_deref(), &mut warnings)?;
+    let Arguments { common, output_svg, .. } = arguments;
+    let (config, warnings) = common.config(output_svg, "--output_svg")?;
     let filter = Filter {
         threshold: arguments.threshold.unwrap_or(config.threshold),
         ignores: arguments.ignore.as_ref().unwrap_or(&config.ignores),
     };
-    let (recording, baseline) = read_perf(arguments, &arguments.perf_data)?;
-    let svg = &arguments.output_svg;
-    let mut report = flamegraph::draw(&recording, baseline.as_ref(), &filter, svg, language)?;
+    let (recording, baseline) = match (&arguments.perf_data, &arguments.profiling_path) {
+        (Some(path), _) => read_perf(arguments, path)?,
+        (_, Some(path)) => read_profiles(arguments, path)?,
+        (None, None) => unreachable!("the parser requires one of them"),
+    };
+    let mut report =
+        flamegraph::draw(&recording, baseline.as_ref(), &filter, output_svg, common.language())?;
     report.warnings.splice(..0, warnings);
-    for warning in &report.warnings {
-        console::warn(format_args!(
-            "{}: {}",
-            warning.file.display(),
-            warning.message.get(language)
-        ));
-    }
-    let result =
-        if arguments.json { json::render(&report, language)? } else { report.render(language) };
-    console::print(&result)?;
-    Ok(Exit::Success)
+    common.print(&report, &report.warnings, |language| report.render(language))
 }
 
-fn read_perf(
-    arguments: &Arguments,
-    path: &std::path::Path,
-) -> Result<(flamegraph::Recording, Option<flamegraph::Recording>)> {
+fn read_profiles(arguments: &Arguments, path: &Path) -> Result<(Recording, Option<Recording>)> {
+    let read = |path| profile::read(path, arguments.rank, arguments.weight.unwrap_or_default());
+    Ok((read(path)?, arguments.baseline.as_deref().map(read).transpose()?))
+}
+
+fn read_perf(arguments: &Arguments, path: &Path) -> Result<(Recording, Option<Recording>)> {
     let baseline = arguments.baseline.as_deref();
     if input::is_stdin(path) && baseline.is_some_and(input::is_stdin) {
         return Err(usage_error("both inputs are standard input", "save one of them to a file"));

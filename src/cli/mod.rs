@@ -3,6 +3,8 @@
 mod advisor;
 mod flags;
 mod flamegraph;
+mod fusion_trace;
+mod host;
 mod inspect;
 mod presentation;
 
@@ -30,6 +32,8 @@ enum Command {
     Advisor(advisor::Command),
     /// Draw a flame graph of a perf recording, or of the Python stacks in an NPU profile
     Flamegraph(flamegraph::Arguments),
+    /// Merge an MxRec log with NPU kernels into one trace, and name the pipe that the device waits for
+    FusionTrace(fusion_trace::Arguments),
     /// List the captures under a path, with what each has and lacks
     Inspect(inspect::Arguments),
 }
@@ -66,6 +70,7 @@ fn dispatch(command: Command) -> Result<Exit> {
     match command {
         Command::Advisor(command) => advisor::run(command),
         Command::Flamegraph(arguments) => flamegraph::run(&arguments),
+        Command::FusionTrace(arguments) => fusion_trace::run(&arguments),
         Command::Inspect(arguments) => inspect::run(&arguments),
     }
 }

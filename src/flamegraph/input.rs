@@ -11,7 +11,7 @@ use super::native::{self, PerfData};
 use super::recording::Recording;
 use super::textual;
 use crate::error::file_error;
-use crate::host::lines::unreadable;
+use crate::host::lines::{decoded, open_text, progress_over, unreadable};
 use crate::text::text;
 
 #[derive(Clone, Copy)]
@@ -29,37 +29,37 @@ pub fn is_stdin(path: &Path) -> bool {
 
 pub fn read(path: &Path, options: Options) -> Result<Recording> {
     let recording = if is_stdin(path) {
-        read_stream(io::stdin().lock(), Path::new("stdin"), false, options)
+        read_stream(decoded(io::stdin().lock()), Path::new("stdin"), options)
     } else if path.is_dir() && path.join("data").is_file() {
         // `perf record --threads` writes a folder, which only perf reads.
         let perf = options.perf.unwrap_or(Path::new("perf"));
         let script = PerfScript::start(perf, path, options);
         script.map_err(|cause| cannot_start(perf, &cause))?.read(path, options)
+    } else if is_plain_perf_data(path) {
+        read_perf_data(path, path, options)
     } else {
-        let file = File::open(path).map_err(|cause| unreadable(path, cause))?;
-        read_stream(file, path, path.is_file(), options)
+        read_stream(open_text(path, Some(&progress_over(path)))?, path, options)
     };
     recording?.reviewed()
 }
 
-fn read_stream(
-    mut input: impl Read,
-    path: &Path,
-    can_reopen: bool,
-    options: Options,
-) -> Result<Recording> {
+fn is_plain_perf_data(path: &Path) -> bool {
+    let mut magic = [0; 8];
+    let mut read = || File::open(path)?.read_exact(&mut magic);
+    path.is_file() && read().is_ok() && magic == native::MAGIC
+}
+
+fn read_stream(mut input: impl Read, path: &Path, options: Options) -> Result<Recording> {
     let mut magic = Vec::new();
     input.by_ref().take(8).read_to_end(&mut magic).map_err(|cause| unreadable(path, cause))?;
     let mut input = magic.as_slice().chain(input);
     if magic != native::MAGIC {
         textual::read(input, path, options.event)
-    } else if can_reopen {
-        read_perf_data(path, path, options)
     } else {
         // The format keeps its index at the end, so a stream has to land somewhere first.
         let failure = "cannot keep a copy of the recording in the temporary folder (TMPDIR)";
         let mut copy = tempfile::NamedTempFile::new().context(failure)?;
-        io::copy(&mut input, &mut copy).context(failure)?;
+        io::copy(&mut input, &mut copy).map_err(|cause| unreadable(path, cause))?;
         read_perf_data(copy.path(), path, options)
     }
 }

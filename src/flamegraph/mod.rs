@@ -3,6 +3,7 @@
 mod hot;
 pub mod input;
 mod native;
+pub mod profile;
 mod recording;
 mod report;
 mod script;
@@ -18,7 +19,7 @@ pub use self::hot::Filter;
 pub use self::recording::Recording;
 pub use self::report::Report;
 use self::report::{Files, Input};
-use crate::host::Warning;
+use crate::model::Warning;
 use crate::output::file::{Staged, ensure_apart};
 use crate::text::{Language, Text, text};
 
@@ -44,7 +45,9 @@ pub fn draw(
             folded: svg.with_file_name(folded_name),
             call_stacks: svg.with_file_name("call_stacks.txt"),
         },
-        partial: recordings().any(|recording| recording.is_partial),
+        partial: recordings()
+            .flat_map(|recording| &recording.warnings)
+            .any(|warning| warning.damage),
         warnings: recordings().flat_map(|recording| recording.warnings.clone()).collect(),
     };
     report.warnings.extend(baseline.and_then(|baseline| mismatch(recording, baseline)));
@@ -59,7 +62,7 @@ pub fn draw(
             let captions = svg::Captions {
                 title: title.get(language),
                 subtitle: subtitle.get(language),
-                unit: report.input.event.as_deref().unwrap_or("samples"),
+                unit: report.input.unit(),
             };
             Ok(svg::write(out, stacks, baseline.map(|baseline| &baseline.stacks), &captions)?)
         })?,
@@ -94,5 +97,5 @@ fn mismatch(recording: &Recording, baseline: &Recording) -> Option<Warning> {
         "the baseline counts {before}, not {now}, so the shares may not be comparable",
         "基线统计的是 {before} 而非 {now}，两者的占比可能不可比"
     );
-    (now != before).then(|| Warning::new(&baseline.path, message))
+    (now != before).then(|| Warning::note(&baseline.path, message))
 }

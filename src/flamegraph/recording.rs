@@ -1,12 +1,15 @@
 //! What every kind of input is read into.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::profile::Weight;
 use super::stacks::Stacks;
 use crate::error::file_error;
-use crate::host::Warning;
+use crate::model::Warning;
 use crate::text::{Text, percent, text};
 
 pub struct Recording {
@@ -15,8 +18,6 @@ pub struct Recording {
     pub kind: Kind,
     pub events: Events,
     pub warnings: Vec<Warning>,
-    /// Whether some of the input was lost or could not be used.
-    pub is_partial: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,22 +26,23 @@ pub enum Kind {
     Samples,
     /// Stacks that were folded already, so the number of samples is unknown.
     Folded,
+    /// Nanoseconds from an NPU profile, over this many steps.
+    Profile { weight: Weight, steps: usize },
 }
 
 impl Recording {
     pub fn new(path: &Path, kind: Kind, wanted_event: Option<&str>) -> Self {
         let events = Events { wanted: wanted_event.map(str::to_owned), ..Events::default() };
         let (path, stacks) = (path.to_owned(), Stacks::default());
-        Self { path, stacks, kind, events, warnings: Vec::new(), is_partial: false }
+        Self { path, stacks, kind, events, warnings: Vec::new() }
     }
 
     pub fn warn(&mut self, message: Text) {
-        self.warnings.push(Warning::new(&self.path, message));
+        self.warnings.push(Warning::note(&self.path, message));
     }
 
     pub fn warn_of_loss(&mut self, message: Text) {
-        self.is_partial = true;
-        self.warn(message);
+        self.warnings.push(Warning::damage(&self.path, message));
     }
 
     /// Fails if there is nothing to draw, and warns of what makes the picture less useful.
@@ -81,7 +83,7 @@ impl Recording {
     }
 
     fn review_symbols(&mut self) {
-        let mut modules = std::collections::BTreeMap::<&str, u64>::new();
+        let mut modules = BTreeMap::<&str, u64>::new();
         for (stack, tally) in self.stacks.iter() {
             let leaf = stack.last().map_or("", |&leaf| self.stacks.name(leaf));
             if let Some(module) = leaf.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
@@ -93,7 +95,7 @@ impl Recording {
             return;
         }
         let mut modules: Vec<(&str, u64)> = modules.into_iter().collect();
-        modules.sort_by_key(|&(_, weight)| std::cmp::Reverse(weight));
+        modules.sort_by_key(|&(_, weight)| Reverse(weight));
         let heaviest: Vec<&str> = modules.iter().take(5).map(|&(module, _)| module).collect();
         let (share, modules) = (percent(share), heaviest.join(", "));
         self.warn(text!(

@@ -6,12 +6,14 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::hot::HotFunction;
+use super::profile::Weight;
 use super::recording::{Kind, Recording};
-use crate::host::Warning;
+use crate::model::Warning;
 use crate::output::terminal::{self, BOLD, WIDTH, paint, printable};
 use crate::stats::round_to;
 use crate::table::{Cell, Table};
 use crate::text::{Language, Phrase, Text, counted, text};
+use crate::time::Nanos;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -33,6 +35,15 @@ pub struct Input {
     pub event: Option<String>,
     pub samples: Option<u64>,
     pub total_weight: u64,
+    #[serde(flatten)]
+    pub profile: Option<Profiled>,
+}
+
+/// What the weights of an NPU profile are. They count nanoseconds.
+#[derive(Clone, Copy, Serialize)]
+pub struct Profiled {
+    pub weight: Weight,
+    pub steps: usize,
 }
 
 #[derive(Serialize)]
@@ -50,15 +61,35 @@ impl From<&Recording> for Input {
             event: recording.events.chosen().map(str::to_owned),
             samples: (recording.kind == Kind::Samples).then_some(total.samples),
             total_weight: total.weight,
+            profile: match recording.kind {
+                Kind::Profile { weight, steps } => Some(Profiled { weight, steps }),
+                _ => None,
+            },
         }
     }
 }
 
 impl Input {
+    pub fn unit(&self) -> &str {
+        self.profile.map(|_| "ns").or(self.event.as_deref()).unwrap_or("samples")
+    }
+
     /// `perf.data: 109 samples of cpu-clock`
     pub fn described(&self) -> Text {
         let name = self.input.file_name().unwrap_or(self.input.as_os_str()).display();
         let weight = self.total_weight;
+        if let Some(Profiled { weight: kind, steps }) = self.profile {
+            let (time, kind, in_steps) =
+                (Nanos(weight as i64), Text::from(kind.label()), counted(steps, "step"));
+            return match steps {
+                0 => text!("{name}: {time} of {kind}", "{name}：{kind} {time}", kind),
+                _ => text!(
+                    "{name}: {time} of {kind} in {in_steps}",
+                    "{name}：{steps} 个 step 的{kind}共 {time}",
+                    kind
+                ),
+            };
+        }
         let Some(count) = self.samples else {
             return text!("{name}: total weight {weight}", "{name}：总权重 {weight}");
         };
@@ -106,10 +137,10 @@ impl Report {
     /// whole for reading and for copying.
     fn table(&self, language: Language) -> String {
         const INDENT: usize = 2;
-        let figures: Vec<_> = self.functions.iter().map(figures).collect();
+        let figures: Vec<_> = self.functions.iter().map(|row| figures(row, &self.input)).collect();
         let headers = figures[0].iter().map(|(header, _)| header.get(language));
         let width_of = |(column, header): (usize, &str)| {
-            let widest = figures.iter().map(|row| row[column].1.len()).max().unwrap_or(0);
+            let widest = figures.iter().map(|row| row[column].1.width()).max().unwrap_or(0);
             widest.max(header.width()) + 2
         };
         let taken: usize = headers.clone().enumerate().map(width_of).sum();
@@ -130,9 +161,12 @@ impl Report {
     }
 }
 
-fn figures(row: &HotFunction) -> Vec<(Phrase, String)> {
+fn figures(row: &HotFunction, input: &Input) -> Vec<(Phrase, String)> {
     let mut figures = vec![
-        (Phrase("Count", "权重"), row.weight.to_string()),
+        match input.profile {
+            Some(_) => (Phrase("Time", "耗时"), Nanos(row.weight as i64).to_string()),
+            None => (Phrase("Count", "权重"), row.weight.to_string()),
+        },
         (Phrase("Percentage", "自身占比"), format!("{:.2}%", row.self_percent)),
     ];
     figures.extend(row.samples.map(|samples| (Phrase("Samples", "样本数"), samples.to_string())));

@@ -68,7 +68,7 @@ impl Reader {
             }
             _ if text[0] == b'#' => true,
             (_, Kind::Folded) => self.folded(text),
-            (_, Kind::Samples) => {
+            _ => {
                 let is_indented = text[0].is_ascii_whitespace();
                 let frame = script::frame(text).filter(|_| is_indented && self.sample.is_some());
                 let Some(frame) = frame else { return false };

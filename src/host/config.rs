@@ -1,14 +1,14 @@
 //! RecSDK's `config.toml`.
 
-use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::Result;
 use toml::{Table, Value};
 
-use super::Warning;
-use super::lines::{decoded, unreadable};
+use super::lines::{open_text, unreadable};
 use crate::error::file_error;
+use crate::model::Warning;
 use crate::text::text;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,22 +48,21 @@ impl Default for Config {
 type Fault = (String, &'static str);
 
 impl Config {
-    /// The file that was named, else `./config.toml` if there is one, else the defaults.
-    pub fn load(named: Option<&Path>, warnings: &mut Vec<Warning>) -> Result<Self> {
-        let Some(path) = named.or(Some(Path::new("config.toml")).filter(|path| path.exists()))
-        else {
-            return Ok(Self::default());
-        };
-        let content = File::open(path).and_then(|file| std::io::read_to_string(decoded(file)));
-        let content = content.map_err(|cause| unreadable(path, cause))?;
+    pub fn load(path: &Path) -> Result<(Self, Vec<Warning>)> {
+        let mut content = Vec::new();
+        open_text(path, None)?
+            .read_to_end(&mut content)
+            .map_err(|cause| unreadable(path, cause))?;
+        let mut warnings = Vec::new();
         let mut unknown = |key: &str| {
             let message = text!(
                 "`{key}` is not used; settings belong under [perf] or [mxrec]",
                 "`{key}` 未被使用；配置项应写在 [perf] 或 [mxrec] 下"
             );
-            warnings.push(Warning::new(path, message));
+            warnings.push(Warning::note(path, message));
         };
-        Self::parse(&content, &mut unknown).map_err(|(cause, help)| file_error(path, cause, help))
+        let config = Self::parse(&String::from_utf8_lossy(&content), &mut unknown);
+        Ok((config.map_err(|(cause, remedy)| file_error(path, cause, remedy))?, warnings))
     }
 
     fn parse(content: &str, unknown: &mut dyn FnMut(&str)) -> Result<Self, Fault> {

@@ -1,12 +1,15 @@
 //! Text of any size, line by line.
 
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Error, Result};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::error::file_error;
+use crate::error::{file_error, usage_error};
+use crate::output::console::Progress;
+use crate::read::InputFile;
 
 const LONGEST_LINE: u64 = 64 << 20;
 
@@ -19,9 +22,23 @@ pub struct Line<'a> {
     pub is_ended: bool,
 }
 
+/// The text of a file, which may be compressed, or of a pipe such as `<(perf script)`.
+pub fn open_text<'a>(path: &Path, progress: Option<&'a Progress>) -> Result<Box<dyn Read + 'a>> {
+    let file = File::open(path).map_err(|cause| unreadable(path, cause))?;
+    if path.is_file() {
+        return Ok(InputFile::on_disk(path)?.open_text(progress)?);
+    }
+    Ok(Box::new(decoded(file)))
+}
+
 /// UTF-16, as PowerShell's `>` writes it, is recognised by its byte order mark.
 pub fn decoded(input: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input)
+}
+
+/// A bar over the bytes of a file.
+pub fn progress_over(path: &Path) -> Progress {
+    Progress::new(path.metadata().map_or(0, |metadata| metadata.len()))
 }
 
 pub fn for_each_line(
@@ -29,7 +46,7 @@ pub fn for_each_line(
     path: &Path,
     mut visit: impl FnMut(Line) -> Result<()>,
 ) -> Result<()> {
-    let mut input = BufReader::with_capacity(1 << 16, decoded(input));
+    let mut input = BufReader::with_capacity(1 << 16, input);
     let mut buffer = Vec::new();
     for number in 1.. {
         buffer.clear();
@@ -54,12 +71,14 @@ pub fn for_each_line(
 }
 
 pub fn unreadable(path: &Path, cause: io::Error) -> Error {
-    let remedy = match cause.kind() {
-        io::ErrorKind::IsADirectory => "name a file, not a folder",
-        io::ErrorKind::PermissionDenied => "give your user the right to read it",
-        _ => "check the path",
-    };
-    file_error(path, format_args!("cannot read: {cause}"), remedy)
+    match cause.kind() {
+        io::ErrorKind::NotFound => usage_error(
+            format_args!("{}: no such file or folder", path.display()),
+            "check the path",
+        ),
+        io::ErrorKind::IsADirectory => file_error(path, "this is a folder", "name a file in it"),
+        _ => crate::read::unreadable(path, &cause),
+    }
 }
 
 /// The lines that a reader could not use: how many, and the first few.

@@ -196,6 +196,15 @@ fn a_baseline_is_compared_by_share() {
 }
 
 #[test]
+fn a_path_that_does_not_exist_is_wrong_usage() {
+    let folder = folder_with(&[("in", SAMPLES)]);
+    for flags in [&["--perf_data=none"][..], &["--perf_data=in", "--config=none"], &["-d", "none"]]
+    {
+        Run::of(&mut flamegraph(folder.path(), flags)).assert_fails(2, &["none: no such file"]);
+    }
+}
+
+#[test]
 fn unusable_input_gives_one_error_and_no_output() {
     let cut = &SAMPLES[..SAMPLES.find("main+").unwrap() + 2];
     for (files, flag, words) in [
@@ -209,9 +218,7 @@ fn unusable_input_gives_one_error_and_no_output() {
             "--json",
             &["in: this is not perf.data"],
         ),
-        (&[], "--json", &["in: cannot read"]),
         (&[("in", SAMPLES), ("config.toml", "[perf]\nthreshold=5")], "--json", &["config.toml"]),
-        (&[("in", SAMPLES)], "--config=none.toml", &["none.toml: cannot read"]),
         (&[("in", SAMPLES)], "--output_svg=./in", &["would replace this input"]),
         (&[("in", SAMPLES), ("in.folded", "a 1\n")], "--baseline=in.folded", &["would replace"]),
     ] {

@@ -2,4 +2,5 @@
 
 mod flamegraph;
 mod flamegraph_native;
+mod fusion_trace;
 mod support;

@@ -1,0 +1,61 @@
+//! The flags that `flamegraph` and `fusion-trace` share, and their way of printing a result.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::Args;
+use serde::Serialize;
+
+use super::Exit;
+use crate::host::config::Config;
+use crate::model::Warning;
+use crate::output::file::ensure_apart;
+use crate::output::{console, json};
+use crate::text::Language;
+
+#[derive(Args)]
+pub struct Common {
+    /// RecSDK's settings file [default: ./config.toml, if there is one]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+
+    /// The language of the report [default: by locale]
+    #[arg(short, long)]
+    language: Option<Language>,
+}
+
+impl Common {
+    pub fn language(&self) -> Language {
+        self.language.unwrap_or_else(Language::from_locale)
+    }
+
+    /// The file that was named, else `./config.toml` if there is one, else the defaults.
+    pub fn config(&self, output: &Path, flag: &str) -> Result<(Config, Vec<Warning>)> {
+        let usual = Some(Path::new("config.toml")).filter(|path| path.exists());
+        let Some(path) = self.config.as_deref().or(usual) else { return Ok(Default::default()) };
+        ensure_apart(&[output], &[path], flag)?;
+        Config::load(path)
+    }
+
+    pub fn print(
+        &self,
+        result: &impl Serialize,
+        warnings: &[Warning],
+        render: impl FnOnce(Language) -> String,
+    ) -> Result<Exit> {
+        let language = self.language();
+        for Warning { file, message, .. } in warnings {
+            console::warn(format_args!("{file}: {}", message.get(language)));
+        }
+        console::print(&if self.json {
+            json::render(result, language)?
+        } else {
+            render(language)
+        })?;
+        Ok(Exit::Success)
+    }
+}
