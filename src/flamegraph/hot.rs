@@ -33,6 +33,8 @@ pub struct HotFunction {
 #[derive(Debug, Serialize)]
 pub struct Before {
     pub weight: u64,
+    /// See [`Recording::scale_of`].
+    pub scaled_weight: u64,
     pub self_percent: f64,
 }
 
@@ -69,6 +71,7 @@ pub fn functions(
         total_percent: percent(now.inclusive, recording),
         baseline: baseline.map(|baseline| Before {
             weight: before.own.weight,
+            scaled_weight: (before.own.weight as f64 * recording.scale_of(baseline)).round() as u64,
             self_percent: percent(before.own.weight, baseline),
         }),
     });

@@ -64,7 +64,9 @@ pub fn draw(
                 subtitle: subtitle.get(language),
                 unit: report.input.unit(),
             };
-            Ok(svg::write(out, stacks, baseline.map(|baseline| &baseline.stacks), &captions)?)
+            let baseline =
+                baseline.map(|baseline| (&baseline.stacks, recording.scale_of(baseline)));
+            Ok(svg::write(out, stacks, baseline, &captions)?)
         })?,
         Staged::write(folded, |out| {
             Ok(stacks.folded_lines().iter().try_for_each(|line| writeln!(out, "{line}"))?)
@@ -84,7 +86,7 @@ fn captions(report: &Report) -> (Text, Text) {
         Some(baseline) => (
             text!(
                 "Differential Flame Graph: red grew, blue shrank",
-                "差分火焰图：红色占比上升，蓝色占比下降"
+                "差分火焰图：红色增加，蓝色减少"
             ),
             text!("{input}; baseline {baseline}", "{input}；基线 {baseline}", input, baseline),
         ),

@@ -45,6 +45,17 @@ impl Recording {
         self.warnings.push(Warning::damage(&self.path, message));
     }
 
+    /// The factor that makes the weights of `baseline` comparable with these. Profiles are
+    /// compared per step. A recording's length is arbitrary, so recordings are compared by share.
+    pub fn scale_of(&self, baseline: &Self) -> f64 {
+        match (self.kind, baseline.kind) {
+            (Kind::Profile { steps, .. }, Kind::Profile { steps: before, .. }) => {
+                steps.max(1) as f64 / before.max(1) as f64
+            }
+            _ => self.stacks.total().weight as f64 / baseline.stacks.total().weight as f64,
+        }
+    }
+
     /// Fails if there is nothing to draw, and warns of what makes the picture less useful.
     pub fn reviewed(mut self) -> Result<Self> {
         let others = self.events.others().join(", ");

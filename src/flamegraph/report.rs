@@ -171,10 +171,18 @@ fn figures(row: &HotFunction, input: &Input) -> Vec<(Phrase, String)> {
     ];
     figures.extend(row.samples.map(|samples| (Phrase("Samples", "样本数"), samples.to_string())));
     figures.push((Phrase("Total %", "累计占比"), format!("{:.2}%", row.total_percent)));
-    if let Some(before) = &row.baseline {
-        let change = row.self_percent - before.self_percent;
-        figures.push((Phrase("Baseline", "基线占比"), format!("{:.2}%", before.self_percent)));
-        figures.push((Phrase("Change", "变化"), format!("{change:+.2}")));
-    }
+    let compared = row.baseline.as_ref().map(|before| match input.profile {
+        Some(_) => {
+            let before = Nanos(before.scaled_weight as i64);
+            let change = Nanos(row.weight as i64) - before;
+            [before.to_string(), format!("{}{change}", if change.is_positive() { "+" } else { "" })]
+        }
+        None => {
+            let change = row.self_percent - before.self_percent;
+            [format!("{:.2}%", before.self_percent), format!("{change:+.2}")]
+        }
+    });
+    let headers = [Phrase("Baseline", "基线"), Phrase("Change", "变化")];
+    figures.extend(headers.into_iter().zip(compared.into_iter().flatten()));
     figures
 }

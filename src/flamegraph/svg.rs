@@ -19,11 +19,12 @@ pub struct Captions<'a> {
     pub unit: &'a str,
 }
 
-/// With a baseline, widths are those of `stacks` and colours show the change in share.
+/// With a baseline and the factor that scales it, widths are those of `stacks` and colours show
+/// the change.
 pub fn write(
     out: &mut dyn Write,
     stacks: &Stacks,
-    baseline: Option<&Stacks>,
+    baseline: Option<(&Stacks, f64)>,
     captions: &Captions,
 ) -> io::Result<()> {
     let mut options = Options::default();
@@ -44,10 +45,11 @@ pub fn write(
 }
 
 /// Folded lines with siblings in name order.
-fn lines(stacks: &Stacks, baseline: Option<&Stacks>) -> Vec<String> {
+fn lines(stacks: &Stacks, baseline: Option<(&Stacks, f64)>) -> Vec<String> {
     // Keyed with NUL between frames, which sorts before every character of a name.
     let mut weights = BTreeMap::<String, [u64; 2]>::new();
-    for (side, stacks) in [Some(stacks), baseline].into_iter().flatten().enumerate() {
+    let sides = [Some(stacks), baseline.map(|(stacks, _)| stacks)];
+    for (side, stacks) in sides.into_iter().flatten().enumerate() {
         for (stack, tally) in stacks.iter() {
             let names: Vec<Cow<str>> = stack.iter().map(|&f| shielded(stacks.name(f))).collect();
             weights.entry(names.join("\0")).or_default()[side] += tally.weight;
@@ -57,10 +59,7 @@ fn lines(stacks: &Stacks, baseline: Option<&Stacks>) -> Vec<String> {
         let stack = stack.replace('\0', ";");
         match baseline {
             None => format!("{stack} {weight}"),
-            Some(baseline) => {
-                let scale = stacks.total().weight as f64 / baseline.total().weight as f64;
-                format!("{stack} {:.0} {weight}", before as f64 * scale)
-            }
+            Some((_, scale)) => format!("{stack} {:.0} {weight}", before as f64 * scale),
         }
     };
     weights.into_iter().map(line).collect()

@@ -189,7 +189,10 @@ fn a_baseline_is_compared_by_share() {
     let arguments = ["--perf_data=new", "--baseline=old", "--json"];
     let report = Run::of(&mut flamegraph(folder.path(), &arguments)).json();
     assert_eq!(names(&report), ["grew", "shrank", "gone"]);
-    assert_eq!(report["functions"][1]["baseline"], json!({"weight": 2, "self_percent": 50.0}));
+    assert_eq!(
+        report["functions"][1]["baseline"],
+        json!({"weight": 2, "scaled_weight": 20, "self_percent": 50.0})
+    );
     let svg = read(folder.path(), "flamegraph.svg");
     assert!(titles(&svg).contains(&"grew (30 samples, 75.00%; +50.00%)"));
     assert!(titles(&svg).contains(&"shrank (10 samples, 25.00%; -25.00%)"));

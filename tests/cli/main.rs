@@ -2,5 +2,6 @@
 
 mod flamegraph;
 mod flamegraph_native;
+mod flamegraph_profile;
 mod fusion_trace;
 mod support;

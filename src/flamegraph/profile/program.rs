@@ -22,11 +22,9 @@ impl<'a> Program<'a> {
     pub fn new(analysis: &'a Analysis<'a>) -> Self {
         let (host, names) = (&*analysis.profile.host, &analysis.profile.names);
         let has_python_events = host.has(Layer::Python);
-        // Annotations give a graph without Python frames its shape, but would cut across frames.
-        let has_frames = has_python_events || names.has_stacks();
-        let is_drawn = names.tabulate(|name| match has_frames {
-            true => is_operator(name),
-            false => !name.starts_with("ProfilerStep#"),
+        // Annotations show what runs between operators, unless Python events do that better.
+        let is_drawn = names.tabulate(|name| {
+            is_operator(name) || !has_python_events && !name.starts_with("ProfilerStep#")
         });
         let (changes, frames) = Default::default();
         Self { analysis, host, changes, has_python_events, is_drawn, frames }
@@ -86,9 +84,13 @@ impl<'a> Program<'a> {
 
     /// Appends the stack from which `event` was asked for.
     pub fn push_behind(&mut self, event: EventId, stack: &mut Vec<Frame>, stacks: &mut Stacks) {
-        let operator = self.analysis.origins.operators(event).next();
-        let is_operator = |id: &EventId| self.is_drawn[self.host.event(*id).name.index()];
-        let asking = operator.filter(is_operator).unwrap_or(event);
+        let operators = || self.analysis.origins.operators(event);
+        let operator = operators().next();
+        let is_call =
+            |id: &EventId| is_operator(self.analysis.profile.text(self.host.event(*id).name));
+        // An event on the task queue's thread has no frames; they are where it was enqueued.
+        let enqueuing = operator.filter(|operator| operator.thread != event.thread);
+        let asking = operators().find(is_call).or(enqueuing).unwrap_or(event);
         let span = self.host.event(asking).span;
         // The layers' clocks differ a little, so the middle of a call is safer than its start.
         let time = span.start + span.duration().per(2);
@@ -115,15 +117,20 @@ impl<'a> Program<'a> {
     fn push_names(&self, frame: Option<EventId>, operator: Option<EventId>, names: &mut Vec<Name>) {
         let lineage = |id: Option<EventId>| id.into_iter().flat_map(|id| self.host.lineage(id));
         let is_drawn = |id: &EventId| self.is_drawn[self.host.event(*id).name.index()];
-        let operators: Vec<EventId> = lineage(operator).filter(is_drawn).collect();
-        if let (false, Some(&outermost)) = (self.has_python_events, operators.last()) {
-            names.extend(self.analysis.origins.stack(outermost).into_iter().rev());
-        }
-        let mut events: Vec<_> =
-            operators.into_iter().chain(lineage(frame)).map(|id| self.host.event(id)).collect();
+        let mut events: Vec<EventId> =
+            lineage(operator).filter(is_drawn).chain(lineage(frame)).collect();
         // Of two events that run at once the longer is the outer, whatever their clocks say.
-        events.sort_by_key(|event| event.span.duration());
-        names.extend(events.iter().rev().map(|event| event.name));
+        events.sort_by_key(|&id| self.host.event(id).span.duration());
+        let mut lacks_frames = !self.has_python_events;
+        for &id in events.iter().rev() {
+            let name = self.host.event(id).name;
+            // Without Python events, the outermost operator may have recorded its stack itself.
+            if lacks_frames && is_operator(self.analysis.profile.text(name)) {
+                names.extend(self.analysis.origins.stack(id).into_iter().rev());
+                lacks_frames = false;
+            }
+            names.push(name);
+        }
     }
 
     fn intern(&mut self, names: &[Name], stack: &mut Vec<Frame>, stacks: &mut Stacks) {
