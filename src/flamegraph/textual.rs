@@ -127,7 +127,7 @@ impl Reader {
         {
             let cause = "this is not perf.data, the text of `perf script` or folded stacks";
             let remedy = "give the file that `perf record` wrote, or the output of `perf script` \
-                          with its default fields; unpack it first if it is compressed";
+                          with its default fields";
             return Err(file_error(&recording.path, cause, remedy));
         } else if is_cut {
             let cause = "the file is truncated: it ends in the middle of a line";

@@ -112,7 +112,9 @@ impl Captures {
     pub fn npus(&self) -> Vec<Npu<'_>> {
         let mut npus = BTreeMap::<(u32, &Path), (Vec<Kernel>, FxHashMap<_, usize>)>::new();
         for (table, (capture, profile)) in self.profiles.iter().enumerate() {
-            let id = profile.info.device.unwrap_or(0);
+            // Older versions of msprof export into `device_N` and have no column for the id.
+            let in_name = || capture.file_name()?.to_str()?.strip_prefix("device_")?.parse().ok();
+            let id = profile.info.device.or_else(in_name).unwrap_or(0);
             let (kernels, first_table) = npus.entry((id, capture)).or_default();
             let computing = profile.device.kernels.iter();
             let computing = computing.map(|k| (&k.task, k.core, profile.type_or_name(k)));

@@ -140,10 +140,16 @@ impl Report {
             ["Device", "Kernels", "Waiting", "Share", "Waits for"],
             ["设备", "算子数", "等待时间", "占比", "等待对象"],
         ));
-        for Device { device, kernels, waits, .. } in &self.devices {
+        for Device { device, capture, kernels, waits } in &self.devices {
+            let name = match self.devices.iter().filter(|other| other.device == *device).count() {
+                1 => format!("NPU {device}"),
+                _ => {
+                    format!("NPU {device} ({})", capture.file_name().unwrap_or_default().display())
+                }
+            };
             let waiting = Some(waits.waiting_us).filter(|_| waits.window_us.is_positive());
             table.push(row![
-                format!("NPU {device}"),
+                name,
                 *kernels,
                 waiting.map(|time| time.to_string()),
                 waiting.map(|time| percent(time.share_of(waits.window_us))),

@@ -183,6 +183,7 @@ fn a_second_export_adds_nothing_and_a_second_capture_is_another_process() {
     let names: Value = slices(folder).iter().map(|slice| slice["name"].clone()).collect();
     assert_eq!(names, json!(["lookupAddrs", "A", "B", "C"]));
     assert_eq!([&report["devices"][0]["kernels"], &report["devices"][1]["kernels"]], [2, 1]);
+    assert!(fusion_trace(folder, "UTC", &WITH_DEVICE).stdout.contains("NPU 0 (PROF_2)"));
 }
 
 #[test]

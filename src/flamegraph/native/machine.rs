@@ -1,6 +1,7 @@
 //! Replays the threads and mappings of a recording, so that each sample is resolved against
 //! the state of its own moment.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use linux_perf_data::linux_perf_event_reader::constants::{
@@ -36,7 +37,7 @@ pub struct Mmap<'a> {
     pub address: u64,
     pub length: u64,
     pub offset: u64,
-    pub path: &'a [u8],
+    pub path: Cow<'a, [u8]>,
     pub build_id: Option<Vec<u8>>,
 }
 
@@ -73,11 +74,11 @@ impl Machine {
             self.modules.kernel_build_id = mmap.build_id.or(self.modules.kernel_build_id.take());
             return;
         }
-        let path = String::from_utf8_lossy(mmap.path).into_owned();
+        let path = String::from_utf8_lossy(&mmap.path).into_owned();
         let source = if WITHOUT_FILE.iter().any(|prefix| path.starts_with(prefix)) {
             Source::Generated { pid: mmap.pid }
         } else {
-            let build_id = mmap.build_id.or_else(|| self.build_ids.get(mmap.path).cloned());
+            let build_id = mmap.build_id.or_else(|| self.build_ids.get(&*mmap.path).cloned());
             Source::Program { path, build_id: build_id.filter(|id| !id.is_empty()) }
         };
         let space = match mmap.mode {

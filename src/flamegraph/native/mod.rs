@@ -31,6 +31,21 @@ use crate::text::text;
 
 pub const MAGIC: &[u8] = b"PERFILE2";
 
+/// The two kinds of mmap record have the same fields but no common type.
+macro_rules! mmap {
+    ($record:ident, $build_id:expr) => {
+        Mmap {
+            pid: $record.pid,
+            mode: $record.cpu_mode,
+            address: $record.address,
+            length: $record.length,
+            offset: $record.page_offset,
+            path: $record.path.as_slice(),
+            build_id: $build_id,
+        }
+    };
+}
+
 pub struct PerfData<'a> {
     path: &'a Path,
     header: PerfFile,
@@ -129,26 +144,10 @@ impl<'a> PerfData<'a> {
                 }
                 EventRecord::Fork(fork) => machine.fork(&fork),
                 EventRecord::Comm(name) => machine.rename(&name, stacks),
-                EventRecord::Mmap(mmap) => machine.map(Mmap {
-                    pid: mmap.pid,
-                    mode: mmap.cpu_mode,
-                    address: mmap.address,
-                    length: mmap.length,
-                    offset: mmap.page_offset,
-                    path: &mmap.path.as_slice(),
-                    build_id: None,
-                }),
-                EventRecord::Mmap2(mmap) => machine.map(Mmap {
-                    pid: mmap.pid,
-                    mode: mmap.cpu_mode,
-                    address: mmap.address,
-                    length: mmap.length,
-                    offset: mmap.page_offset,
-                    path: &mmap.path.as_slice(),
-                    build_id: match mmap.file_id {
-                        Mmap2FileId::BuildId(id) => Some(id),
-                        Mmap2FileId::InodeAndVersion(_) => None,
-                    },
+                EventRecord::Mmap(record) => machine.map(mmap!(record, None)),
+                EventRecord::Mmap2(record) => machine.map(match record.file_id {
+                    Mmap2FileId::BuildId(id) => mmap!(record, Some(id)),
+                    Mmap2FileId::InodeAndVersion(_) => mmap!(record, None),
                 }),
                 EventRecord::Lost(loss) => lost = lost.saturating_add(loss.count),
                 EventRecord::Raw(raw) if raw.record_type == RecordType::LOST_SAMPLES => {
