@@ -159,7 +159,7 @@ fn symbols_come_only_from_files_with_the_recorded_build_id() {
 
 #[test]
 fn dwarf_recordings_go_through_perf_where_there_is_one() {
-    let Some(recorded) = Recorded::with("-F 199 --call-graph dwarf,2048 -o perf.data") else {
+    let Some(recorded) = Recorded::with("-F 999 --call-graph dwarf,2048 -o perf.data") else {
         return;
     };
     let alone = Run::of(&mut recorded.draw("perf.data"));

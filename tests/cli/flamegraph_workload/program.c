@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define ROUNDS 20000000
+#define ROUNDS 40000000
 #define SPIN(rounds) for (volatile long round = 0; round < (rounds); round++)
 
 void library_entry(long rounds);
