@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use support::{BINARY, Measurement, measure, print_header, print_row, scratch};
+use support::{BINARY, Measurement, measure, print_header, print_row, run, scratch};
 
 const RUNS: usize = 5;
 const PIPELINE: &str = r#"set -o pipefail
@@ -17,7 +17,7 @@ perf script -i "$1" | inferno-collapse-perf | inferno-flamegraph > pipeline.svg"
 
 fn main() -> Result<()> {
     let folder = scratch("flamegraph")?;
-    output_of(Command::new("inferno-flamegraph").arg("--help"))?;
+    run(Command::new("inferno-flamegraph").arg("--help"))?;
     let (short, long) = (record(&folder, 12)?, record(&folder, 48)?);
     print_header();
     let (short, long) = (compare(&folder, &short)?, compare(&folder, &long)?);
@@ -40,7 +40,7 @@ struct Comparison {
 fn compare(folder: &Path, recording: &Path) -> Result<Comparison> {
     let mut command = Command::new(BINARY);
     command.current_dir(folder).args(["flamegraph", "--json", "--perf_data"]).arg(recording);
-    let report: serde_json::Value = serde_json::from_slice(&output_of(&mut command)?)?;
+    let report: serde_json::Value = serde_json::from_str(&run(&mut command)?)?;
     let samples = report["samples"].as_u64().context("no sample count")?;
     let folded = folder.join(report["files"]["folded"].as_str().context("no folded stacks")?);
     let stacks = std::fs::read_to_string(folded)?.lines().count();
@@ -63,16 +63,10 @@ fn record(folder: &Path, seconds: u32) -> Result<PathBuf> {
     if !recording.exists() {
         let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/flamegraph_workload.c");
         let flags = ["-O0", "-fno-omit-frame-pointer", "-o"];
-        output_of(Command::new("cc").arg(source).args(flags).arg(&program))?;
+        run(Command::new("cc").arg(source).args(flags).arg(&program))?;
         let mut perf = Command::new("perf");
         perf.args(["record", "-e", "cpu-clock", "-c", "100000", "-g", "-o"]).arg(&recording);
-        output_of(perf.arg(program).arg(seconds.to_string()))?;
+        run(perf.arg(program).arg(seconds.to_string()))?;
     }
     Ok(recording)
-}
-
-fn output_of(command: &mut Command) -> Result<Vec<u8>> {
-    let output = command.output().with_context(|| format!("cannot start {command:?}"))?;
-    ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(output.stdout)
 }

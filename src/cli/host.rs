@@ -7,10 +7,11 @@ use clap::Args;
 use serde::Serialize;
 
 use super::Exit;
+use super::presentation::Presentation;
 use crate::host::config::Config;
 use crate::model::Warning;
+use crate::output::console;
 use crate::output::file::ensure_apart;
-use crate::output::{console, json};
 use crate::text::Language;
 
 #[derive(Args)]
@@ -19,18 +20,13 @@ pub struct Common {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
-
-    /// The language of the report [default: by locale]
-    #[arg(short, long)]
-    language: Option<Language>,
+    #[command(flatten)]
+    presentation: Presentation,
 }
 
 impl Common {
     pub fn language(&self) -> Language {
-        self.language.unwrap_or_else(Language::from_locale)
+        self.presentation.language()
     }
 
     /// The file that was named, else `./config.toml` if there is one, else the defaults.
@@ -51,11 +47,6 @@ impl Common {
         for Warning { file, message, .. } in warnings {
             console::warn(format_args!("{file}: {}", message.get(language)));
         }
-        console::print(&if self.json {
-            json::render(result, language)?
-        } else {
-            render(language)
-        })?;
-        Ok(Exit::Success)
+        self.presentation.print(result, render)
     }
 }

@@ -32,7 +32,7 @@ enum Command {
     Advisor(advisor::Command),
     /// Draw a flame graph of a perf recording, or of the Python stacks in an NPU profile
     Flamegraph(flamegraph::Arguments),
-    /// Merge an MxRec log with NPU kernels into one trace, and name the pipe that the device waits for
+    /// Merge an MxRec log with NPU kernels, and name the pipe that the device waits for
     FusionTrace(fusion_trace::Arguments),
     /// List the captures under a path, with what each has and lacks
     Inspect(inspect::Arguments),

@@ -5,5 +5,5 @@ pub mod file;
 pub mod json;
 pub mod markdown;
 pub mod terminal;
-pub mod workbook;
 pub mod trace;
+pub mod workbook;
