@@ -2,6 +2,9 @@
 
 mod advisor;
 mod flags;
+mod flamegraph;
+mod fusion_trace;
+mod host;
 mod inspect;
 mod presentation;
 mod simulator;
@@ -28,6 +31,10 @@ enum Command {
     /// Say where each step's time goes, and rank fixes by the time they save
     #[command(subcommand)]
     Advisor(advisor::Command),
+    /// Draw a flame graph of a perf recording, or of the Python stacks in an NPU profile
+    Flamegraph(flamegraph::Arguments),
+    /// Merge an MxRec log with NPU kernels, and name the pipe that the device waits for
+    FusionTrace(fusion_trace::Arguments),
     /// List the captures under a path, with what each has and lacks
     Inspect(inspect::Arguments),
     /// From a kernel to its pipeline stalls, through the CANN simulator
@@ -65,6 +72,8 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode
 fn dispatch(command: Command) -> Result<Exit> {
     match command {
         Command::Advisor(command) => advisor::run(command),
+        Command::Flamegraph(arguments) => flamegraph::run(&arguments),
+        Command::FusionTrace(arguments) => fusion_trace::run(&arguments),
         Command::Inspect(arguments) => inspect::run(&arguments),
         Command::SimulatorInsight(arguments) => simulator::run(*arguments),
     }

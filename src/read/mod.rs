@@ -24,6 +24,6 @@ mod traffic;
 
 pub use self::csv::{CsvFile, Rejected};
 pub use discover::{Capture, Discovery, Role, as_warning, discover};
-pub use input::{InputFile, decode_legacy};
+pub use input::{InputFile, decode_legacy, unreadable};
 pub use limits::{Limit, MAX_RECORD_BYTES};
 pub use load::{LoadOptions, Source, load, progress_over, shell_word};

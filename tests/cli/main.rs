@@ -3,6 +3,10 @@
 mod advisor_outputs;
 mod advisor_real;
 mod advisor_support;
+mod flamegraph;
+mod flamegraph_native;
+mod flamegraph_profile;
+mod fusion_trace;
 mod inputs_damage;
 mod inputs_layouts;
 mod simulator;
