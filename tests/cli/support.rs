@@ -27,6 +27,7 @@ pub fn reference(relative: &str) -> Option<PathBuf> {
 }
 
 /// Reports a skipped test. It writes to the stream itself, as the harness captures `eprintln!`.
+#[expect(clippy::explicit_write)]
 pub fn skip(reason: &str) {
     let test = std::thread::current();
     writeln!(std::io::stderr(), "SKIPPED {}: {reason}", test.name().unwrap_or("a test")).unwrap();

@@ -101,7 +101,7 @@ fn exposed_communication_by_group_and_only_where_not_hidden() {
 #[test]
 fn packet_size_inside_and_between_nodes() {
     let small = Collective { transfer: 100.0, ..Collective::all_reduce(102_400) };
-    let report = report_on(&with_collectives(50, &[small.clone()]));
+    let report = report_on(&with_collectives(50, std::slice::from_ref(&small)));
     assert!(
         assert_first(&report, "packet_size", 5_000.0).detail.en.contains("50 of 50 collectives")
     );

@@ -2,7 +2,7 @@
 
 use csv::{ByteRecord, ReaderBuilder};
 
-use super::header::Header;
+use super::header::{Column, Header};
 use super::number::Mark;
 
 /// How many rows may stand above the header.
@@ -10,10 +10,17 @@ const TITLE_ROWS: usize = 32;
 
 pub struct Dialect {
     pub(super) separator: u8,
-    /// `None` if no number shows it.
-    pub(super) mark: Option<Mark>,
+    /// By column; `None` if no number shows it.
+    marks: Vec<Option<Mark>>,
     pub(super) body_offset: usize,
     pub(super) lines_before_body: u64,
+}
+
+impl Dialect {
+    #[inline]
+    pub(super) fn mark(&self, column: Option<Column>) -> Option<Mark> {
+        *self.marks.get(column?.index)?
+    }
 }
 
 pub(super) fn reader(separator: u8) -> ReaderBuilder {
@@ -33,13 +40,42 @@ pub fn find_header(sample: &[u8], required: &[&str]) -> Option<(Header, Dialect)
         let header = (0..TITLE_ROWS).map_while(next_row).find(complete)?;
         let body = rows.position().clone();
 
-        let measurements: Vec<usize> = header.measurements().collect();
-        let shown = rows.byte_records().map_while(Result::ok).find_map(|record| {
-            measurements.iter().find_map(|&index| Mark::shown_by(super::trim(record.get(index)?)))
-        });
-        // A spreadsheet that writes decimal commas does not separate its cells by commas.
-        let mark = shown.or((separator == b',').then_some(Mark::Point));
+        let records: Vec<ByteRecord> = rows.byte_records().map_while(Result::ok).collect();
+        let marks = decimal_marks(&header, &records, separator);
         let (body_offset, lines_before_body) = (body.byte() as usize, body.line() - 1);
-        Some((header, Dialect { separator, mark, body_offset, lines_before_body }))
+        Some((header, Dialect { separator, marks, body_offset, lines_before_body }))
     })
+}
+
+/// Each column's own numbers decide, and else those of the others, if they agree. A timestamp's
+/// point says nothing about a comma elsewhere: spreadsheets keep timestamps as text.
+fn decimal_marks(header: &Header, records: &[ByteRecord], separator: u8) -> Vec<Option<Mark>> {
+    const TIMESTAMP_DIGITS: usize = 11;
+    let cells =
+        |index: usize| records.iter().filter_map(move |record| record.get(index)).map(super::trim);
+    let has_comma = |index| cells(index).any(|cell| cell.contains(&b','));
+    if separator == b',' && !header.measurements().any(has_comma) {
+        return vec![Some(Mark::Point); header.len()];
+    }
+    let mut marks = vec![None; header.len()];
+    let mut witnessed = Vec::new();
+    for index in header.measurements() {
+        if let Some((cell, mark)) =
+            cells(index).find_map(|cell| Some((cell, Mark::shown_by(cell)?)))
+        {
+            marks[index] = Some(mark);
+            let is_timestamp =
+                cell.iter().take_while(|byte| byte.is_ascii_digit()).count() >= TIMESTAMP_DIGITS;
+            witnessed.push((is_timestamp, mark));
+        }
+    }
+    let commas_elsewhere =
+        header.measurements().any(|index| marks[index].is_none() && has_comma(index));
+    witnessed
+        .retain(|&(is_timestamp, mark)| !(is_timestamp && mark == Mark::Point && commas_elsewhere));
+    let agreed = witnessed
+        .first()
+        .map(|&(_, mark)| mark)
+        .filter(|&first| witnessed.iter().all(|&(_, mark)| mark == first));
+    marks.into_iter().map(|mark| mark.or(agreed)).collect()
 }

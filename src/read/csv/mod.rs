@@ -194,7 +194,7 @@ impl<'a> Row<'a> {
     #[inline]
     pub fn number(&self, column: Option<Column>) -> Result<Option<f64>, Rejected> {
         let scale = column.map_or(1.0, |column| column.scale);
-        if let Some(value) = number::short_decimal(self.bytes(column), self.dialect.mark) {
+        if let Some(value) = number::short_decimal(self.bytes(column), self.dialect.mark(column)) {
             return Ok(Some(value * scale));
         }
         Ok(self.numeral(column)?.and_then(|numeral| numeral.value()).map(|value| value * scale))
@@ -231,11 +231,11 @@ impl<'a> Row<'a> {
     #[inline]
     fn numeral(&self, column: Option<Column>) -> Result<Option<Numeral<'a>>, Rejected> {
         let cell = self.bytes(column);
-        Numeral::parse(cell, self.dialect.mark)
+        Numeral::parse(cell, self.dialect.mark(column))
             .map_err(|_| Rejected::Ambiguous(decode_legacy(cell).into()))
     }
 
-    /// A blank row, a total, a note under the table or a repeat of the header.
+    /// A blank row, a row of units, a total, a note under the table or a repeat of the header.
     fn is_remark(&self, header: &Header) -> bool {
         let mut filled =
             self.record.iter().map(trim).enumerate().filter(|(_, cell)| !cell.is_empty());
@@ -245,7 +245,14 @@ impl<'a> Row<'a> {
         }
         let alone = filled.next().is_none();
         let gappy = || self.record.iter().any(|cell| trim(cell).is_empty()) || index == 0;
-        alone || header.is_title_of(index, first) || (is_total_label(first) && gappy())
+        let is_units = || {
+            self.record.position().is_some_and(|at| at.record() == 0)
+                && !self.record.as_slice().iter().any(u8::is_ascii_digit)
+        };
+        alone
+            || is_units()
+            || header.is_title_of(index, first)
+            || (is_total_label(first) && gappy())
     }
 
     /// Whether it has values beyond the header, as after an unquoted separator.

@@ -24,7 +24,7 @@ const CLEAN: &str = "Name,Start Time(us),Duration(us)\n卷积,1736412474730135.2
 fn resaved_tables_give_the_clean_result() {
     let utf16 =
         |order: fn(u16) -> [u8; 2], text: &str| text.encode_utf16().flat_map(order).collect();
-    let variants: [(&str, Vec<u8>); 15] = [
+    let variants: [(&str, Vec<u8>); 17] = [
         ("clean", CLEAN.into()),
         ("byte-order mark", format!("\u{feff}{CLEAN}").into()),
         ("GBK", encoding_rs::GBK.encode(CLEAN).0.into()),
@@ -34,6 +34,15 @@ fn resaved_tables_give_the_clean_result() {
         ("CR", CLEAN.replace('\n', "\r").into()),
         ("tabs", CLEAN.replace('\t', "").replace(',', "\t").into()),
         ("decimal commas", format!("sep=;\n{}", CLEAN.replace(',', ";").replace('.', ",")).into()),
+        (
+            "decimal commas beside timestamps kept as text",
+            CLEAN
+                .replace(',', ";")
+                .replace("1055.161", "1055,161")
+                .replace("6.240", "6,240")
+                .into(),
+        ),
+        ("units row", CLEAN.replacen('\n', "\ntext,us,us\n", 1).into()),
         ("thousands", CLEAN.replace("1055.161", "\"1,055.161\"").into()),
         ("snake case", CLEAN.replace("Start Time(us)", " START_TIME_us ").into()),
         ("title", format!("Kernels, run 7\n\n{CLEAN}").into()),
@@ -63,7 +72,7 @@ fn resaved_tables_give_the_clean_result() {
 
 #[test]
 fn a_number_with_two_readings_is_refused_with_its_line() {
-    let error = read(b"Name;Start Time(us);Duration(us)\nAdd;100;7\nMul;200;1,234\n").unwrap_err();
+    let error = read(b"Name;Start Time(us);Duration(us)\nAdd;1736412474730135.222;7\nMul;1736412474730296.625;1,234\n").unwrap_err();
     assert!(error.to_string().contains(r#"line 3: in "1,234""#), "{error}");
 }
 

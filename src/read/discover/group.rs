@@ -58,44 +58,47 @@ fn holds(found: &[Found], wanted: impl Fn(Role) -> bool) -> bool {
     found.iter().any(|found| wanted(found.role))
 }
 
-/// A folder inside a capture is part of it: a renamed output folder, or the `PROF_*` data from
-/// which the results were exported.
+fn is_rank(found: &[Found]) -> bool {
+    holds(found, |role| role == Role::ProfilerInfo)
+}
+
+/// A folder inside a capture is part of it: a renamed output folder, the `PROF_*` data from which
+/// the results were exported, or a graph dump.
+fn is_part_of(outer: &[Found], inner: &[Found], below: &Path) -> bool {
+    let in_output_folder = |found: &Found| last_name(parent(&found.file.path)) == OUTPUT_FOLDER;
+    let is_frameworks = is_rank(outer)
+        || holds(outer, |role| role == Role::Raw)
+        || outer.iter().any(in_output_folder);
+    let source_data = is_frameworks && below.to_string_lossy().starts_with("PROF_");
+    let renamed_output = is_rank(outer) && !holds(outer, Role::is_analysable) && !is_rank(inner);
+    source_data
+        || renamed_output
+        || (!inner.is_empty() && inner.iter().all(|found| found.role == Role::Graph))
+}
+
 fn join_nested(homes: &mut BTreeMap<PathBuf, Vec<Found>>) {
     let deepest_first: Vec<PathBuf> = homes.keys().rev().cloned().collect();
     for inner in &deepest_first {
-        let is_rank = |found: &Vec<Found>| holds(found, |role| role == Role::ProfilerInfo);
-        let part_of = |outer: &&Path| {
-            let is_part = |found: &Vec<Found>| {
-                let side_files_only =
-                    !holds(&homes[inner], Role::is_analysable) && !is_rank(&homes[inner]);
-                let only_results =
-                    is_rank(found) && !holds(found, Role::is_analysable) && !is_rank(&homes[inner]);
-                let source_data = inner
-                    .strip_prefix(outer)
-                    .is_ok_and(|below| below.to_string_lossy().starts_with("PROF_"))
-                    && (is_rank(found)
-                        || found.iter().any(|f| {
-                            f.role == Role::Raw || last_name(parent(&f.file.path)) == OUTPUT_FOLDER
-                        }));
-                let graph = side_files_only && holds(&homes[inner], |role| role == Role::Graph);
-                source_data || only_results || graph
-            };
-            homes.get(*outer).is_some_and(is_part)
+        let takes_it = |outer: &&Path| {
+            let below = inner.strip_prefix(outer).unwrap_or(inner);
+            homes.get(*outer).is_some_and(|found| is_part_of(found, &homes[inner], below))
         };
-        if let Some(outer) = inner.ancestors().skip(1).take(2).find(part_of).map(Path::to_owned) {
+        if let Some(outer) = inner.ancestors().skip(1).take(2).find(takes_it).map(Path::to_owned) {
             let mut moved = homes.remove(inner).unwrap_or_default();
             let target = homes.entry(outer).or_default();
-            let exported = holds(target, Role::is_timeline);
-            moved.retain(|found| {
-                !(exported && found.role.is_timeline()) && !holds(target, |role| role == found.role)
-            });
+            let repeats = |found: &Found| {
+                holds(target, |role| {
+                    role == found.role || (role.is_timeline() && found.role.is_timeline())
+                })
+            };
+            moved.retain(|found| !repeats(found));
             target.extend(moved);
         } else if is_side_folder(last_name(inner)) {
-            let is_own = |found: &mut Found| parent(&found.file.path) == inner;
-            let own: Vec<Found> = homes.get_mut(parent(inner)).map_or(Vec::new(), |outer| {
-                outer.retain(|found| found.role != Role::Raw);
-                outer.extract_if(.., is_own).collect()
-            });
+            // A device with results of its own takes back its `info.json`.
+            let outer = homes.entry(parent(inner).to_owned()).or_default();
+            outer.retain(|found| found.role != Role::Raw);
+            let own: Vec<Found> =
+                outer.extract_if(.., |found| parent(&found.file.path) == inner).collect();
             homes.entry(inner.clone()).or_default().extend(own);
         }
     }
@@ -103,7 +106,7 @@ fn join_nested(homes: &mut BTreeMap<PathBuf, Vec<Found>>) {
 
 /// One capture, unless people have gathered several traces, tables or databases in one folder.
 fn split(home: PathBuf, found: Vec<Found>, warnings: &mut Vec<Warning>) -> Vec<Capture> {
-    let is_rank = holds(&found, |role| role == Role::ProfilerInfo);
+    let is_rank = is_rank(&found);
     let mut by_role: BTreeMap<Role, Vec<Found>> = BTreeMap::new();
     found.into_iter().for_each(|found| by_role.entry(found.role).or_default().push(found));
     let (mut together, mut alone) = (Files::new(), Vec::new());
