@@ -134,8 +134,10 @@ impl Entry {
     }
 }
 
+const PROBLEM: Phrase = Phrase("problem", "问题");
+
 fn warning_line(warning: &Warning, home: &str, language: Language) -> (Phrase, String) {
-    let label = if warning.damage { Phrase("problem", "问题") } else { Phrase("note", "说明") };
+    let label = if warning.damage { PROBLEM } else { Phrase("note", "说明") };
     let inside = warning.file.strip_prefix(home).filter(|_| !home.is_empty());
     let file = inside.map_or(warning.file.as_str(), |inside| inside.trim_start_matches('/'));
     (
@@ -150,11 +152,14 @@ fn warning_line(warning: &Warning, home: &str, language: Language) -> (Phrase, S
 
 pub fn render(inventory: &Inventory, language: Language) -> String {
     let line = |(label, text): (Phrase, String)| {
-        let label = label.get(language);
-        wrap(
-            &format!("  {label}{}", " ".repeat(10 - unicode_width::UnicodeWidthStr::width(label))),
-            &text,
-        )
+        let (may_hold_a_command, label) = (label == PROBLEM, label.get(language));
+        let first =
+            format!("  {label}{}", " ".repeat(10 - unicode_width::UnicodeWidthStr::width(label)));
+        if may_hold_a_command {
+            format!("{first}{}\n", printable(&text))
+        } else {
+            wrap(&first, &text)
+        }
     };
     let (count, usable) =
         (inventory.captures.len(), inventory.captures.iter().filter(|entry| entry.usable).count());

@@ -48,6 +48,18 @@ impl Intervals {
         gaps.filter(|gap| !gap.is_empty())
     }
 
+    /// Each owner's part of this set, given spans in start order; of overlaps, the earlier wins.
+    pub fn first_come<T>(
+        &self,
+        spans: impl IntoIterator<Item = (Span, T)>,
+    ) -> impl Iterator<Item = (T, Nanos)> {
+        spans.into_iter().scan(Timestamp(i64::MIN), |taken, (span, owner)| {
+            let own = Span::new(span.start.max(*taken), span.end);
+            *taken = own.end;
+            Some((owner, self.total_within(own)))
+        })
+    }
+
     pub fn union(&self, other: &Self) -> Self {
         self.iter().chain(other.iter()).collect()
     }

@@ -62,9 +62,9 @@ impl Activity {
         let wait = still.subtract(&unsplit);
 
         let mut exposure = vec![Exposure::default(); device.collectives.len()];
-        first_come(moving, &transfer).for_each(|(index, time)| exposure[index].transfer += time);
-        first_come(opaque, &unsplit).for_each(|(index, time)| exposure[index].unsplit += time);
-        first_come(collectives(), &wait).for_each(|(index, time)| exposure[index].wait += time);
+        transfer.first_come(moving).for_each(|(index, time)| exposure[index].transfer += time);
+        unsplit.first_come(opaque).for_each(|(index, time)| exposure[index].unsplit += time);
+        wait.first_come(collectives()).for_each(|(index, time)| exposure[index].wait += time);
 
         let shared = communicating.union(&doubly_covered(kernels()));
         Self {
@@ -109,18 +109,6 @@ fn transfers(collective: &Collective) -> Option<Intervals> {
             .max(Nanos::ZERO),
     };
     Some([Span::new(span.end - transit, span.end)].into_iter().collect())
-}
-
-/// Each owner's part of `time`, given spans in start order; where they overlap, the earlier wins.
-fn first_come(
-    spans: impl IntoIterator<Item = (Span, usize)>,
-    time: &Intervals,
-) -> impl Iterator<Item = (usize, Nanos)> {
-    spans.into_iter().scan(Timestamp(i64::MIN), |taken, (span, owner)| {
-        let own = Span::new(span.start.max(*taken), span.end);
-        *taken = own.end;
-        Some((owner, time.total_within(own)))
-    })
 }
 
 /// The time that two or more spans cover, given spans in start order.

@@ -1,9 +1,11 @@
 //! Finds the iterations of a capture without step marks from its repeating kernels.
 //!
-//! A model's layers repeat too, so the longest period wins. Each rare kernel, or pair of
+//! A model's layers repeat too, so the longest period wins, unless a shorter one is regular.
+//! Each rare kernel, or pair of
 //! neighbours, is tried as the thing that happens once per iteration: it is one if most stretches
 //! between its occurrences hold the same kernels.
 
+use std::cmp::Reverse;
 use std::hash::BuildHasher;
 
 use indexmap::IndexMap;
@@ -31,18 +33,21 @@ pub fn infer(kernels: &[Kernel]) -> Option<Vec<usize>> {
     let mut sums = vec![0_u64];
     names.iter().for_each(|name| sums.push(sums[sums.len() - 1].wrapping_add(scatter(name))));
 
-    let candidates =
-        occurrences.values().filter_map(|anchors| Candidate::judge(anchors, &sums, &names));
-    let best = candidates.min_by_key(|candidate| {
-        (std::cmp::Reverse(candidate.period), std::cmp::Reverse(candidate.repeats))
-    })?;
+    let regular = occurrences.values().filter_map(|anchors| Candidate::regular(anchors, &names));
+    let repeating = || {
+        let candidates =
+            occurrences.values().filter_map(|anchors| Candidate::judge(anchors, &sums, &names));
+        candidates.min_by_key(|candidate| (Reverse(candidate.period), Reverse(candidate.repeats)))
+    };
+    let best = regular.min_by_key(|candidate| Reverse(candidate.repeats)).or_else(repeating)?;
     let bounds = best.bounds(kernels, &names);
-    // What lies outside is set aside, so it must not be where the time is.
+    // What lies outside is set aside, so a short pattern must also be where the time is.
     let time = |kernels: &[Kernel]| {
         kernels.iter().map(|kernel| kernel.task.span.duration()).sum::<Nanos>()
     };
     let inside = time(&kernels[*bounds.first()?..*bounds.last()?]);
-    (bounds.len() > 2 && inside >= time(kernels).scaled(COVERAGE)).then_some(bounds)
+    let convincing = best.period >= 8 && best.repeats >= 4;
+    (bounds.len() > 2 && (convincing || inside >= time(kernels).scaled(COVERAGE))).then_some(bounds)
 }
 
 struct Candidate<'a> {
@@ -53,6 +58,18 @@ struct Candidate<'a> {
 }
 
 impl<'a> Candidate<'a> {
+    /// Stretches that are all long, and differ by a few optional kernels at most. Layers are not
+    /// regular: a good many kernels lie between one iteration's last layer and the next one's first.
+    fn regular(anchors: &'a [usize], names: &[Name]) -> Option<Self> {
+        const KERNELS_PER_OPTIONAL: usize = 20;
+        let lengths = || anchors.windows(2).map(|pair| pair[1] - pair[0]);
+        let (period, longest, repeats) = (lengths().min()?, lengths().max()?, anchors.len() - 1);
+        let alike =
+            period >= KERNELS_PER_OPTIONAL && longest - period <= period / KERNELS_PER_OPTIONAL;
+        let covers = ((repeats + 1) * period) as f64 >= COVERAGE * names.len() as f64;
+        (alike && repeats >= 3 && covers).then_some(Self { anchors, period, repeats })
+    }
+
     fn judge(anchors: &'a [usize], sums: &[u64], names: &[Name]) -> Option<Self> {
         let content =
             |pair: &[usize]| (pair[1] - pair[0], sums[pair[1]].wrapping_sub(sums[pair[0]]));
@@ -75,14 +92,16 @@ impl<'a> Candidate<'a> {
 
     /// How many kernels before the first anchor already follow the pattern.
     fn lead(&self, names: &[Name]) -> usize {
-        let earlier = (0..self.anchors[0]).rev().take(self.period);
-        earlier.take_while(|&index| names[index] == names[index + self.period]).count()
+        let [first, second] = [self.anchors[0], self.anchors[1]];
+        let earlier = names[..first].iter().rev().zip(names[first..second].iter().rev());
+        earlier.take(self.period).take_while(|(name, later)| name == later).count()
     }
 
     /// How many kernels from the last anchor on still follow it.
     fn tail(&self, names: &[Name]) -> usize {
-        let later = (self.anchors[self.anchors.len() - 1]..names.len()).take(self.period);
-        later.take_while(|&index| names[index] == names[index - self.period]).count()
+        let [before, last] = [2, 1].map(|from_end| self.anchors[self.anchors.len() - from_end]);
+        let later = names[last..].iter().zip(&names[before..last]);
+        later.take(self.period).take_while(|(name, earlier)| name == earlier).count()
     }
 
     fn bounds(&self, kernels: &[Kernel], names: &[Name]) -> Vec<usize> {
@@ -149,6 +168,13 @@ mod tests {
     #[test]
     fn an_unusual_iteration_among_the_rest_is_kept() {
         assert_eq!(bounds("EabS EabS EpqrS EabS EabS"), Some(vec![0, 4, 8, 13, 17, 21]));
+    }
+
+    #[test]
+    fn an_optional_kernel_does_not_join_iterations() {
+        let iteration = |extra: &str| format!("E{}{extra}S ", "abcd".repeat(8));
+        let sequence = ["", "x", "", "x", "", "x"].map(iteration).concat();
+        assert_eq!(bounds(&sequence).unwrap()[..6], [0, 34, 69, 103, 138, 172]);
     }
 
     #[test]

@@ -290,7 +290,10 @@ impl Steps {
             let step = &self.all[first];
             // One other step is weak evidence of what is usual.
             let outlier_from = if rest.len() == 1 { 3.0 } else { 1.5 };
-            if duration(step) > usual(&duration).scaled(outlier_from) {
+            // A slow step that recurs, as with gradient accumulation, is part of the work.
+            let recurs =
+                rest.iter().any(|&index| duration(&self.all[index]) >= duration(step).scaled(0.8));
+            if duration(step) > usual(&duration).scaled(outlier_from) && !recurs {
                 let skewed =
                     waiting(step) - usual(&waiting) > (duration(step) - usual(&duration)).per(2);
                 self.all[first].set_aside =

@@ -70,10 +70,13 @@ fn gaps(cx: &Context) -> Vec<Gap> {
     let unmarked = steps.all.iter().all(|step| step.inferred || step.id.is_none());
     let share = |has: fn(&crate::model::Kernel) -> bool| crate::stats::ratio(kernels.iter().filter(|kernel| has(kernel)).count() as f64, kernels.len() as f64);
     let linked = share(|kernel| kernel.task.launch.origin().is_some() || kernel.task.launch.replay.is_some());
-    let typed = share(|kernel| !kernel.op_type.is_empty() && !kernel.outputs.types.or(kernel.outputs.shapes).is_empty());
-    let (linked_percent, typed_percent) = (percent(linked), percent(typed));
+    let typed = share(|kernel| !kernel.op_type.is_empty());
+let (linked_percent, typed_percent) = (percent(linked), percent(typed));
     let schedule = "schedule=schedule(wait=0, warmup=1, active=5), and prof.step() after each step";
-    let level = "profiler_level=ProfilerLevel.Level1";
+    let level = match profile.info.settings.level {
+        Some(1..) => "keep all the exported files; custom kernels may record no type or shape",
+        _ => "profiler_level=ProfilerLevel.Level1",
+    };
     vec![
         (!sees_host, Text::new("host events, which say why the device is idle", "主机侧事件（用于解释设备空闲）"), "activities=[ProfilerActivity.CPU, …], and keep the trace or database", Some("--runtime-api=on, and keep msprof_*.json")),
         (unmarked, Text::new("step marks", "step 标记"), schedule, None),

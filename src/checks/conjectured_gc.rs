@@ -1,6 +1,7 @@
+use super::host_stalls::covering_event;
 use super::prelude::*;
 use crate::intervals::Intervals;
-use crate::model::{EventId, Layer};
+use crate::model::Layer;
 
 pub const CHECK: Check = Check {
     id: "conjectured_gc",
@@ -62,15 +63,4 @@ fn run(cx: &Context) -> Outcome {
         .host_time(stalls)
         .triggered(true)
         .alone()
-}
-
-/// The deepest Python function, else operator, that covers most of a stall.
-fn covering_event(cx: &Context, stall: Span) -> Option<EventId> {
-    let host = &cx.profile.host;
-    let blamed = cx.analysis.idle_within(stall).find_map(|slice| slice.event).map(|event| event.thread);
-    let middle = stall.start + stall.duration().per(2);
-    let covers = |id: &EventId| host.event(*id).span.clip(stall).duration() >= stall.duration().per(2);
-    let deepest = |(thread, layer)| host.lineage(host.innermost_at(thread, layer, middle)?).find(covers);
-    let places = blamed.into_iter().chain(cx.analysis.host.main).flat_map(|thread| [(thread, Layer::Python), (thread, Layer::Operator)]);
-    places.filter_map(deepest).min_by_key(|&id| host.event(id).span.duration())
 }

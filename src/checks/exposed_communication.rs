@@ -54,8 +54,8 @@ fn run(cx: &Context) -> Outcome {
         ));
     }
     let split_first = Phrase(
-        "First find out how much is waiting: profile at Level1, or analyse all the ranks together.",
-        "先确认其中有多少是等待：请用 Level1 采集，或把所有 rank 放在一起分析。",
+        "First find out how much is waiting: pass a whole capture of Level1 or above, or analyse all the ranks together.",
+        "先确认其中有多少是等待：请提供 Level1 及以上的完整采集，或把所有 rank 放在一起分析。",
     );
     Draft::new(Phrase("Communication is not hidden behind computing", "通信没有被计算掩盖"), detail, items)
         .advise((unsplit > moving).then_some(split_first))

@@ -153,10 +153,15 @@ fn span_of(run: &[Slot]) -> Span {
     run[0].span.hull(run[run.len() - 1].span)
 }
 
+/// Where other streams' kernels fill a run's gaps, the gaps are not the run's doing.
+fn has_the_device(run: &[Slot]) -> bool {
+    run[run.len() - 1].index - run[0].index < 3 * run.len()
+}
+
 fn judge(start: usize, run: &[Slot], (busy_share, memory_share): (f64, f64)) -> Option<Run> {
     let (wall, executing) = (span_of(run).duration(), run.iter().map(|slot| slot.span.duration()).sum::<Nanos>());
     let (memory, on_core) = run.iter().fold((0.0, 0.0), |sums, slot| (sums.0 + slot.memory, sums.1 + slot.on_core));
-    let host_bound = executing.share_of(wall) < busy_share;
+    let host_bound = executing.share_of(wall) < busy_share && has_the_device(run);
     let memory_bound = run.iter().all(|slot| slot.is_vector) && on_core > 0.0 && memory > memory_share * on_core;
     let longest = run.iter().map(|slot| slot.span.duration()).max()?;
     (host_bound || memory_bound).then_some(Run { start, host_bound, memory_bound, saving: wall - longest })
@@ -171,8 +176,9 @@ fn item(cx: &Context, slots: &[Slot], length: usize, runs: &[Run]) -> Item {
     for run in runs.iter().map(|run| &slots[run.start..][..length]) {
         item.record(span_of(run), kernels[run[0].index].task.launch.origin());
         let removable = |cause: Cause| cause.is_overhead() || matches!(cause, Cause::IdleDevice | Cause::IdleUnknown);
-        item.claim_idle(cx.analysis.idle_within(span_of(run)).filter(|slice| removable(slice.cause)).map(|slice| slice.span));
-        cx.claim_all_but_longest(&mut item, run.iter().filter(|slot| slot.is_vector).map(|slot| slot.index));
+        if has_the_device(run) { item.claim_idle(cx.analysis.idle_within(span_of(run)).filter(|slice| removable(slice.cause)).map(|slice| slice.span));
+        }
+cx.claim_all_but_longest(&mut item, run.iter().filter(|slot| slot.is_vector).map(|slot| slot.index));
         executing += run.iter().map(|slot| slot.span.duration()).sum();
         memory += run.iter().map(|slot| slot.memory).sum::<f64>();
     }

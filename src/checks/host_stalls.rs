@@ -1,10 +1,10 @@
-//! Evidence for the checks that own one named cause of the ledger.
+//! Evidence for the checks on stalls of the host.
 
 use rustc_hash::FxHashMap;
 
 use super::prelude::*;
 use crate::analysis::Site;
-use crate::model::{EventId, Name};
+use crate::model::{EventId, Layer, Name};
 
 /// The calls of one cause, grouped by name and by where in the program they were made. Each row
 /// claims the idle time that the ledger gives to its calls.
@@ -62,4 +62,21 @@ impl Stalls {
         Draft::new(title, detail, self.items)
             .host_time(self.calls.into_iter().map(|(span, _)| span))
     }
+}
+
+/// The deepest Python function, else operator, that covers most of a stall.
+pub fn covering_event(cx: &Context, stall: Span) -> Option<EventId> {
+    let host = &cx.profile.host;
+    let blamed =
+        cx.analysis.idle_within(stall).find_map(|slice| slice.event).map(|event| event.thread);
+    let middle = stall.start + stall.duration().per(2);
+    let covers =
+        |id: &EventId| host.event(*id).span.clip(stall).duration() >= stall.duration().per(2);
+    let deepest =
+        |(thread, layer)| host.lineage(host.innermost_at(thread, layer, middle)?).find(covers);
+    let places = blamed
+        .into_iter()
+        .chain(cx.analysis.host.main)
+        .flat_map(|thread| [(thread, Layer::Python), (thread, Layer::Operator)]);
+    places.filter_map(deepest).min_by_key(|&id| host.event(id).span.duration())
 }

@@ -9,10 +9,10 @@ use super::finding::WorstStep;
 use super::{Evidence, Finding, Priority, Sheet};
 use crate::analysis::Analysis;
 use crate::config::Config;
-use crate::intervals::{Intervals, overlapping};
+use crate::intervals::Intervals;
 use crate::stats::round_to;
 use crate::table::Cell;
-use crate::time::Nanos;
+use crate::time::{Nanos, Span};
 
 const MAX_EVIDENCE: usize = 100;
 const MAX_FRAMES: usize = 64;
@@ -35,7 +35,7 @@ pub struct Accounts<'a> {
 /// What one draft gets, until it is known whether it fires.
 struct Tally {
     by_step: Vec<Nanos>,
-    idle: Vec<crate::time::Span>,
+    idle: Intervals,
     fractions: FxHashMap<usize, f64>,
     device_bound: Nanos,
 }
@@ -57,15 +57,16 @@ impl<'a> Accounts<'a> {
         let by_step = vec![Nanos::ZERO; steps.all.len()];
         let mut tally = Tally {
             by_step,
-            idle: Vec::new(),
+            idle: Intervals::default(),
             fractions: FxHashMap::default(),
             device_bound: Nanos::ZERO,
         };
-        let mut rows: Vec<(Option<Nanos>, Item)> = draft
-            .items
-            .into_iter()
-            .map(|mut item| (self.price(&mut item, &mut tally), item))
-            .collect();
+        let mut items = draft.items;
+        let idle = self.price_idle(&mut items, &mut tally);
+        let price = |(item, idle): (Item, Nanos)| {
+            (item.priced.then(|| idle + self.price_parts(&item, &mut tally)), item)
+        };
+        let mut rows: Vec<(Option<Nanos>, Item)> = items.into_iter().zip(idle).map(price).collect();
         let total =
             rows.iter().filter_map(|(saving, _)| *saving).reduce(|sum, saving| sum + saving);
         let all_steps = steps.counted_time.total();
@@ -74,9 +75,8 @@ impl<'a> Accounts<'a> {
         if priority == Priority::Info && !draft.triggered {
             return None;
         }
-        let idle: Intervals = tally.idle.into_iter().collect();
-        let bound = host_gain.max(idle.total()) + tally.device_bound;
-        self.idle = self.idle.union(&idle);
+        let bound = host_gain.max(tally.idle.total()) + tally.device_bound;
+        self.idle = self.idle.union(&tally.idle);
         tally.fractions.into_iter().for_each(|(slot, fraction)| self.fractions[slot] = fraction);
 
         // The sort is stable, so rows without time keep the order that the check gave them.
@@ -117,36 +117,46 @@ impl<'a> Accounts<'a> {
         })
     }
 
-    /// The part of an item's claims that nobody has taken, over all the steps that count.
-    fn price(&self, item: &mut Item, tally: &mut Tally) -> Option<Nanos> {
+    /// By item: the idle time that it claims and that no earlier finding or item has taken.
+    fn price_idle(&self, items: &mut [Item], tally: &mut Tally) -> Vec<Nanos> {
         let steps = &self.analysis.steps;
-        let mut total = Nanos::ZERO;
-        let idle = Intervals::from_iter(std::mem::take(&mut item.idle))
+        let owned = items.iter_mut().zip(0..).flat_map(|(item, index)| {
+            std::mem::take(&mut item.idle).into_iter().map(move |span| (span, index))
+        });
+        let mut claims: Vec<(Span, usize)> = owned.collect();
+        claims.sort_by_key(|&(span, _)| span.start);
+        let free = claims
+            .iter()
+            .map(|&(span, _)| span)
+            .collect::<Intervals>()
             .intersect(&steps.counted_time)
             .subtract(&self.idle);
-        for span in idle.iter() {
-            let first = steps.all.partition_point(|step| step.window.end <= span.start);
-            for (step, saving) in overlapping(&steps.all[first..], span, |step| step.window)
-                .iter()
-                .zip(&mut tally.by_step[first..])
-            {
-                *saving += span.clip(step.window).duration();
-            }
-            total += span.duration();
-            tally.idle.push(span);
+        let mut savings = vec![Nanos::ZERO; items.len()];
+        free.first_come(claims).for_each(|(index, time)| savings[index] += time);
+        for (step, saving) in steps.all.iter().zip(&mut tally.by_step) {
+            *saving += free.total_within(step.window);
         }
+        tally.idle = free;
+        savings
+    }
+
+    /// The part of an item's claims on tasks that nobody has taken, over all the steps that count.
+    fn price_parts(&self, item: &Item, tally: &mut Tally) -> Nanos {
+        let steps = &self.analysis.steps;
+        let mut total = Nanos::ZERO;
         for &(part, fraction) in &item.parts {
             let (slot, step, exposed, whole) = self.measure(part);
             let taken = tally.fractions.entry(slot).or_insert(self.fractions[slot]);
             let remainder = (fraction - *taken).max(0.0);
             *taken += remainder;
             if let Some(step) = step.filter(|_| steps.counts(step)) {
+                let exposed = exposed.min(steps.all[step as usize].window.duration());
                 tally.by_step[step as usize] += exposed.scaled(remainder);
                 tally.device_bound += whole.scaled(remainder);
                 total += exposed.scaled(remainder);
             }
         }
-        item.priced.then_some(total)
+        total
     }
 
     /// A part's slot in `fractions`, its step, its time with nothing else running, and its whole time.

@@ -1,4 +1,4 @@
-use super::host_stalls::Stalls;
+use super::host_stalls::{Stalls, covering_event};
 use super::prelude::*;
 use super::pricing::most_host_gain;
 use crate::model::{EventId, Layer};
@@ -40,7 +40,12 @@ fn run(cx: &Context) -> Outcome {
     cx.require_host()?;
     let mut syncs = Stalls::of(cx, Cause::IdleSync);
     for (call, starved) in starvation(cx, &syncs.calls) {
-        syncs.row(cx, call).claim_idle(starved);
+        let item = syncs.row(cx, call);
+        let longest = starved.iter().copied().max_by_key(|span| span.duration()).filter(|_| item.event == Some(call));
+        if let Some(event) = longest.and_then(|span| covering_event(cx, span)) {
+            item.fact("then_runs", cx.profile.text(cx.profile.host.event(event).name));
+        }
+        item.claim_idle(starved);
     }
     let blocked = blocking_ratio(cx, &syncs.calls);
     let blocking = blocked > cx.setting(&BLOCKING_RATIO);

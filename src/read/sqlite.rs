@@ -23,7 +23,7 @@ pub struct Database {
     uri: String,
     /// Lower-case column names by lower-case table name.
     tables: BTreeMap<String, Vec<String>>,
-    /// By table, so that the order does not depend on threads.
+    /// By table or other subject, so that the order does not depend on threads.
     damage: Mutex<BTreeMap<String, Text>>,
     _storage: (LocalFile, Option<TempDir>),
 }
@@ -195,7 +195,7 @@ impl Field<'_> {
     /// From this cell's time to that of `end`.
     #[inline]
     pub fn until(self, end: Self) -> Option<Span> {
-        Some(Span::new(Timestamp(self.integer()?), Timestamp(end.integer()?)))
+        Some(Span::new(self.time()?, end.time()?))
     }
 
     /// Empty if NULL.

@@ -133,7 +133,7 @@ fn what_the_python_tool_rightly_finds_is_found_from_text_and_database_alike() {
                 1.0,
             );
         }
-        fired.insert(sample, ours);
+        fired.insert(sample, (ours, checks_with(&report, "skipped"), report["warnings"].clone()));
     }
     // At level 0 only the database has CANN calls.
     for (sample, text) in

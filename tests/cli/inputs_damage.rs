@@ -200,3 +200,18 @@ fn each_limit_is_refused_by_name() {
     put(&profile.path().join(TRACE), bomb.finish().unwrap());
     advisor(profile.path(), &[]).assert_fails(1, &["trace_view.json", "limit of 1000 times"]);
 }
+
+#[test]
+fn a_table_from_another_run_and_a_task_without_a_time_are_not_used() {
+    let profile = copy_of(&demo("slow"));
+    edit(&profile.path().join(KERNELS), |table| table.replace(",1700000000", ",1700000009"));
+    let mixed = report(profile.path());
+    assert_partial(&mixed, &["kernel_details.csv", "another run"]);
+    assert_eq!(mixed["profiles"][0]["kernels"], 108);
+
+    let path = profile.path().join("other/msprof_0.db");
+    crate::inputs_layouts::write_database(&path)
+        .execute_batch("UPDATE TASK SET startNs = 0 WHERE globalTaskId = 1")
+        .unwrap();
+    assert_partial(&report(&path), &["TASK", "1 row"]);
+}

@@ -216,3 +216,11 @@ fn the_demo_in_the_repository_is_what_the_builder_makes() {
         }
     }
 }
+
+#[test]
+fn a_slow_first_step_that_recurs_is_no_warm_up() {
+    let report = report_on(&Job::steps(8, |job, step| {
+        healthy_work(job.fetch("MultiProcessing", if step % 4 == 1 { 100_000.0 } else { 0.0 }))
+    }));
+    assert_first(&report, "dataloader", 25_000.0);
+}

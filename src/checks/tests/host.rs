@@ -381,3 +381,16 @@ fn peak_memory_names_the_holders_and_sees_growth() {
     let leaking = report_on(&planted(|job| transient(job.allocate("aten::mean", 64.0, None))));
     assert!(finding(&leaking, "peak_memory").unwrap().detail.en.contains("64.0 MiB more"));
 }
+
+#[test]
+fn sync_stream_names_the_code_that_runs_after_the_wait() {
+    let report = report_on(&planted(|job| {
+        job.run("aten::mm", &Kernel::cube("MatMulV2", 4_000.0))
+            .synchronise("aten::item", STREAM_SYNC);
+        job.function("/src/train.py(77): log_metrics", 3_000.0);
+    }));
+    assert_eq!(
+        fact(assert_first(&report, "sync_stream", 3_000.0), "then_runs"),
+        "/src/train.py(77): log_metrics"
+    );
+}

@@ -403,3 +403,24 @@ fn classes_cover_every_kernel_and_can_be_configured() {
         report_with(&job, "[[kernel_class]]\nclass = 'conv'\nnames = ['*MY_KERNEL*']", |_| {});
     assert_eq!(class(&configured, KernelClass::Conv), 700.0);
 }
+
+#[test]
+fn idle_time_that_two_streams_share_is_claimed_once() {
+    let on = |stream, op_types: [&str; 3]| {
+        op_types.map(|op_type| Kernel { stream, ..Kernel::vector(op_type, 10.0) })
+    };
+    let kernels = on(2, ["Sin", "Cos", "Neg"])
+        .into_iter()
+        .zip(on(3, ["Exp", "Log", "Abs"]))
+        .flat_map(<[Kernel; 2]>::from);
+    let kernels: Vec<Kernel> = kernels.collect();
+    let report = report_on(&planted(|job| {
+        kernels
+            .iter()
+            .cycle()
+            .take(180)
+            .for_each(|kernel| _ = job.run_slowly("custom::op", 510.0, kernel))
+    }));
+    let (fused, rest) = (saving(&report, "fusible_ops"), saving(&report, "host_bound"));
+    assert!(fused > 80_000.0 && fused + rest <= 180.0 * 510.0, "{fused} and {rest}");
+}

@@ -6,10 +6,21 @@ use super::table::Twins;
 use crate::intervals::Intervals;
 use crate::model::{Collective, Device, Info, Name, Names, Task, group_hash};
 use crate::read::recording::sort_by_start;
+use crate::text::{Text, text};
+use crate::time::Nanos;
 
-pub fn complete(device: &mut Device, traffic: Vec<Collective>, info: &Info, names: &Names) {
+/// A record starts with its collective's first transfer, some microseconds after the collective.
+const RECORD_SLACK: Nanos = Nanos(1_000_000);
+
+/// Says so if some records of traffic belong to no collective.
+pub fn complete(
+    device: &mut Device,
+    traffic: Vec<Collective>,
+    info: &Info,
+    names: &Names,
+) -> Option<Text> {
     drop_doubles(device, names);
-    attach_traffic(device, traffic);
+    let unmatched = attach_traffic(device, traffic);
     let mut by_label: FxHashMap<(Name, &str), Option<u64>> = FxHashMap::default();
     for collective in
         device.collectives.iter_mut().filter(|collective| collective.group_hash.is_none())
@@ -20,6 +31,10 @@ pub fn complete(device: &mut Device, traffic: Vec<Collective>, info: &Info, name
             .entry((label, digits))
             .or_insert_with(|| find_group(names.text(label), digits, info));
     }
+    (unmatched > 0).then(|| text!(
+        "records of communication that match no collective of the timeline are not used: {unmatched}",
+        "有 {unmatched} 条通信记录与时间线上的通信算子对应不上，未被使用"
+    ))
 }
 
 /// Newer chips list a collective twice: under its own name, and as the vector kernel that runs it.
@@ -35,16 +50,17 @@ fn drop_doubles(device: &mut Device, names: &Names) {
     device.collectives.retain(|collective| !is_double(&collective.task));
 }
 
-fn attach_traffic(device: &mut Device, mut traffic: Vec<Collective>) {
+fn attach_traffic(device: &mut Device, mut traffic: Vec<Collective>) -> usize {
     sort_by_start(&mut traffic, |record| &record.task);
     // Where the timeline is unreliable, the vendor's list is the better one.
     if device.unordered && !traffic.is_empty() {
         device.collectives = traffic;
-        return;
+        return 0;
     }
-    let listed = device.collectives.len();
+    let (listed, mut unmatched) = (device.collectives.len(), 0);
     let last_listed = device.collectives.last().map(|collective| collective.task.span.end);
-    let mut twins = Twins::of(device.collectives.iter().map(|collective| &collective.task), false);
+    let mut twins =
+        Twins::of(device.collectives.iter().map(|collective| &collective.task), Some(RECORD_SLACK));
     for record in traffic {
         match twins.take(&record.task).map(|index| &mut device.collectives[index]) {
             Some(twin) => {
@@ -57,10 +73,11 @@ fn attach_traffic(device: &mut Device, mut traffic: Vec<Collective>) {
             {
                 device.collectives.push(record)
             }
-            None => {}
+            None => unmatched += 1,
         }
     }
     sort_by_start(&mut device.collectives[listed..], |collective| &collective.task);
+    unmatched
 }
 
 /// The last digits of the group's hash, which a name like `hcom_allReduce__586_0_1` carries.

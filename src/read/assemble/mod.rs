@@ -51,10 +51,12 @@ pub fn profiles(
         device.unordered =
             device.overlap.computing.is_empty() && device.overlap.communication.is_empty();
     }
-    collectives::complete(&mut device, supplements.traffic, &info, &names);
+    let unmatched = collectives::complete(&mut device, supplements.traffic, &info, &names);
     launches::complete(&mut device, &host, &names);
     let absurd = drop_absurd_counters(&device, &mut counters);
-    warnings.extend(absurd.map(|message| Warning::note(&info.path, message)));
+    warnings.extend(
+        unmatched.into_iter().chain(absurd).map(|message| Warning::note(&info.path, message)),
+    );
 
     let step_marks = Some(host_step_marks(&host, &names))
         .filter(|marks| !marks.is_empty())

@@ -9,19 +9,28 @@ use rustc_hash::FxHashMap;
 use crate::model::{Core, Name, Task, Warning};
 use crate::read::recording::{Recording, sort_by_start};
 use crate::text::{Text, counted, text};
-use crate::time::Nanos;
+use crate::time::{Nanos, Span, Timestamp};
 
 /// Old exporters round the two files' times differently.
-pub const CLOCK_SLACK: Nanos = Nanos(1_000);
+const CLOCK_SLACK: Nanos = Nanos(1_000);
 
 pub fn join_table(
     mut trace: Recording,
     mut table: Recording,
     table_path: Option<&Path>,
 ) -> Recording {
+    if let Some(path) = table_path.filter(|_| are_of_different_runs(&trace, &table)) {
+        let message = Text::new(
+            "its kernels lie outside the time of the trace, so it is from another run and is not used",
+            "其中的 kernel 不在 trace 的时间范围内，应属于另一次采集，未被使用",
+        );
+        trace.warnings.push(Warning::damage(path, message));
+        return trace;
+    }
     trace.counters = table.counters;
     let (traced, listed) = (&mut trace.device, &mut table.device);
     let by_order = listed.unordered && traced.has_tasks();
+    let slack = (!by_order).then_some(CLOCK_SLACK);
     if by_order {
         // The trace supplies the times that the table has lost.
         table.warnings.pop();
@@ -32,7 +41,7 @@ pub fn join_table(
     }
     trace.warnings.append(&mut table.warnings);
 
-    let mut twins = Twins::of(traced.kernels.iter().map(|kernel| &kernel.task), by_order);
+    let mut twins = Twins::of(traced.kernels.iter().map(|kernel| &kernel.task), slack);
     for kernel in &mut listed.kernels {
         if let Some(twin) = twins.take(&kernel.task).map(|index| &traced.kernels[index]) {
             adopt(&mut kernel.task, &twin.task, by_order);
@@ -49,8 +58,7 @@ pub fn join_table(
     traced.kernels = std::mem::take(&mut listed.kernels);
     traced.kernels.extend(missing);
 
-    let mut twins =
-        Twins::of(traced.collectives.iter().map(|collective| &collective.task), by_order);
+    let mut twins = Twins::of(traced.collectives.iter().map(|collective| &collective.task), slack);
     for mut collective in listed.collectives.drain(..) {
         match twins.take(&collective.task).map(|index| &mut traced.collectives[index]) {
             Some(twin) => {
@@ -62,6 +70,15 @@ pub fn join_table(
         }
     }
     trace
+}
+
+fn are_of_different_runs(trace: &Recording, table: &Recording) -> bool {
+    let span = |source: &Recording| source.device.tasks().map(|task| task.span).reduce(Span::hull);
+    let apart =
+        |(traced, listed): (Span, Span)| traced.end < listed.start || listed.end < traced.start;
+    !table.device.unordered
+        && trace.device.has_tasks()
+        && span(trace).zip(span(table)).is_some_and(apart)
 }
 
 fn ends_early(missing: usize) -> Text {
@@ -87,30 +104,30 @@ fn adopt(listed: &mut Task, traced: &Task, with_times: bool) {
 /// Pairs the tasks of two lists that are both in start order.
 pub struct Twins {
     /// Start times and positions of the tasks not yet paired.
-    by_name: FxHashMap<Name, VecDeque<(crate::time::Timestamp, usize)>>,
+    by_name: FxHashMap<Name, VecDeque<(Timestamp, usize)>>,
     passed_over: Vec<usize>,
-    /// Pair the nth of a name with the nth, whatever the times.
-    by_order: bool,
+    /// How far twins' starts may differ. Without it, the nth of a name is paired with the nth.
+    slack: Option<Nanos>,
 }
 
 impl Twins {
-    pub fn of<'a>(tasks: impl Iterator<Item = &'a Task>, by_order: bool) -> Self {
+    pub fn of<'a>(tasks: impl Iterator<Item = &'a Task>, slack: Option<Nanos>) -> Self {
         let mut by_name: FxHashMap<Name, VecDeque<_>> = FxHashMap::default();
         for (index, task) in tasks.enumerate() {
             by_name.entry(task.name).or_default().push_back((task.span.start, index));
         }
-        Self { by_name, passed_over: Vec::new(), by_order }
+        Self { by_name, passed_over: Vec::new(), slack }
     }
 
     pub fn take(&mut self, task: &Task) -> Option<usize> {
         let (queue, start) = (self.by_name.get_mut(&task.name)?, task.span.start);
         while let Some((_, index)) =
-            queue.pop_front_if(|first| !self.by_order && first.0 + CLOCK_SLACK < start)
+            queue.pop_front_if(|first| self.slack.is_some_and(|slack| first.0 + slack < start))
         {
             self.passed_over.push(index);
         }
         queue
-            .pop_front_if(|first| self.by_order || first.0 <= start + CLOCK_SLACK)
+            .pop_front_if(|first| self.slack.is_none_or(|slack| first.0 <= start + slack))
             .map(|(_, index)| index)
     }
 

@@ -8,6 +8,7 @@ use super::Source;
 use crate::model::{Detail, DetailId, Device, EventId, Host, HostEvent, Layer, Name, StackId};
 use crate::read::recording::build_host;
 use crate::read::sqlite::Field;
+use crate::text::Text;
 use crate::time::Timestamp;
 
 type Tracks = IndexMap<(u64, Layer), Vec<HostEvent>, FxBuildHasher>;
@@ -56,8 +57,16 @@ impl Unlinked {
 }
 
 /// The low half of a global thread id; the high half is the process.
-fn tid(global: Field) -> u64 {
-    u64::from(global.integer().unwrap_or(0) as u32)
+fn tid(source: &Source, global: Field) -> u64 {
+    let Some(global) = global.integer() else {
+        let message = Text::new(
+            "some host events have no thread, so their stalls may go unnoticed",
+            "部分主机侧事件缺少线程号，其造成的停顿可能无法识别",
+        );
+        source.database.note_damage("globalTid", message);
+        return 0;
+    };
+    u64::from(global as u32)
 }
 
 fn framework(source: &Source) -> (Tracks, Vec<Link>) {
@@ -88,7 +97,7 @@ fn framework(source: &Source) -> (Tracks, Vec<Link>) {
         "PYTORCH_API",
         columns,
         |[start, end, thread, link, name, shapes, types, stack, kind]| {
-            let (span, tid) = (start.until(end)?, tid(thread));
+            let (span, tid) = (start.until(end)?, tid(source, thread));
             let layer =
                 kind.integer().and_then(|id| layers.get(&id).copied()).unwrap_or(Layer::Operator);
             let stack = stack.integer().and_then(|id| stacks.get(&id).copied()).unwrap_or_default();
@@ -187,7 +196,7 @@ fn runtime(source: &Source) -> Tracks {
                 DetailId::default(),
                 super::connection(connection),
             );
-            tracks.entry((tid(thread), Layer::Runtime)).or_default().push(event);
+            tracks.entry((tid(source, thread), Layer::Runtime)).or_default().push(event);
             Some(())
         },
     );
@@ -197,7 +206,7 @@ fn runtime(source: &Source) -> Tracks {
         ["startNs", "endNs", "globalTid"],
         |[start, end, thread]| {
             let event = HostEvent::new(start.until(end)?, gc, DetailId::default(), None);
-            tracks.entry((tid(thread), Layer::Gc)).or_default().push(event);
+            tracks.entry((tid(source, thread), Layer::Gc)).or_default().push(event);
             Some(())
         },
     );

@@ -133,9 +133,21 @@ fn split(home: PathBuf, found: Vec<Found>, warnings: &mut Vec<Warning>) -> Vec<C
                 .map(|files| Capture::new(files[0].path.clone(), Files::from([(role, files)]))),
         );
     }
+    // Beside several timelines, there is no telling which of them the other files belong to.
     let worth_telling = |role: &Role| {
-        role.is_analysable() || (alone.is_empty() && matches!(role, Role::Raw | Role::ProfilerInfo))
+        role.is_timeline()
+            || (alone.is_empty()
+                && (role.is_analysable() || matches!(role, Role::Raw | Role::ProfilerInfo)))
     };
+    if !alone.is_empty() && !together.keys().any(worth_telling) {
+        let message = Text::new(
+            "skipped: its folder holds several captures",
+            "已跳过：所在目录中有多份采集，无法确定其归属",
+        );
+        let unclaimed =
+            together.iter().filter(|(role, _)| role.is_analysable()).flat_map(|(_, files)| files);
+        warnings.extend(unclaimed.map(|file| Warning::note(&file.path, message.clone())));
+    }
     let home = if home.as_os_str().is_empty() { ".".into() } else { home };
     let main = together.keys().any(worth_telling).then(|| Capture::new(home, together));
     main.into_iter().chain(alone).collect()

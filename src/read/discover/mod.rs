@@ -134,6 +134,13 @@ fn members(file: &InputFile, archive: Archive, warnings: &mut Vec<Warning>) -> R
     members.retain(|member| {
         !member.path.strip_prefix(&file.path).is_ok_and(|inner| inner.iter().any(is_ignored))
     });
+    for inner in members.iter().filter(|member| Archive::by_name(member).is_some()) {
+        let message = text!(
+            "an archive inside an archive is not opened; unpack the outer one",
+            "不会打开压缩包内的压缩包；请先解压外层"
+        );
+        warnings.push(Warning::note(&inner.path, message));
+    }
     Ok(recognise_plain(members))
 }
 
