@@ -1,3 +1,5 @@
+use rustc_hash::FxHashMap;
+
 use super::prelude::*;
 use crate::analysis::Step;
 use crate::stats::median;
@@ -38,15 +40,12 @@ fn run(cx: &Context) -> Outcome {
         worst = worst.max(Some((step.window.duration(), cause)));
     }
     let Some((slowest, cause)) = worst else { return Ok(Vec::new()) };
-    for (index, _) in cx.analysis.kernels() {
-        let position = steps.of_kernel[index].unwrap_or(0) as usize;
-        let (step, computing) = (&steps.all[position], steps.all[position].ledger[Cause::Compute]);
-        let extra = computing - usual[Cause::Compute as usize];
-        if is_slow(step) && extra > (step.window.duration() - typical).per(10) {
-            items.row(position, Item::default).claim(Part::Kernel(index), extra.share_of(computing));
-        }
-    }
-    let (count, all, label) = (items.count(), steps.counted, Text::from(cause.label()));
+    let computes_longer = |step: &Step| {
+        let extra = step.ledger[Cause::Compute] - usual[Cause::Compute as usize];
+        is_slow(step) && extra > (step.window.duration() - typical).per(10)
+    };
+    claim_extra_kernel_time(cx, &mut items, computes_longer);
+let (count, all, label) = (items.count(), steps.counted, Text::from(cause.label()));
     let detail = text!(
         "Slow steps: {count} of {all}. The slowest takes {slowest} against a median of {typical}, and differs most in \"{label}\".",
         "{all} 个 step 中有 {count} 个偏慢。最慢的耗时 {slowest}，中位数为 {typical}，差异最大的是“{label}”。",
@@ -62,4 +61,23 @@ fn run(cx: &Context) -> Outcome {
         ])
         .triggered(true)
         .alone()
+}
+
+/// Claims, name by name, the kernel time by which a step exceeds the step of median length.
+fn claim_extra_kernel_time(cx: &Context, items: &mut Items<usize>, chosen: impl Fn(&Step) -> bool) {
+    let steps = &cx.analysis.steps;
+    let typical = steps.median();
+    let counted = (0..steps.all.len()).filter(|&index| steps.all[index].set_aside.is_none());
+    let Some(reference) = counted.min_by_key(|&index| (steps.all[index].window.duration() - typical).0.abs()) else { return };
+    let kernels = || {
+        let placed = cx.analysis.kernels().filter_map(|(index, kernel)| Some((index, steps.of_kernel[index]? as usize, kernel.task)));
+        placed.filter(|&(_, step, _)| step == reference || chosen(&steps.all[step]))
+    };
+    let mut totals: FxHashMap<_, Nanos> = FxHashMap::default();
+    kernels().for_each(|(_, step, task)| *totals.entry((step, task.name)).or_default() += task.span.duration());
+    for (index, step, task) in kernels().filter(|&(_, step, _)| step != reference) {
+        let own = totals[&(step, task.name)];
+        let extra = own - totals.get(&(reference, task.name)).copied().unwrap_or_default();
+        items.row(step, Item::default).claim(Part::Kernel(index), extra.share_of(own));
+    }
 }

@@ -424,3 +424,18 @@ fn idle_time_that_two_streams_share_is_claimed_once() {
     let (fused, rest) = (saving(&report, "fusible_ops"), saving(&report, "host_bound"));
     assert!(fused > 80_000.0 && fused + rest <= 180.0 * 510.0, "{fused} and {rest}");
 }
+
+#[test]
+fn step_jitter_does_not_price_a_kernel_that_another_check_has_claimed() {
+    let report = report_on(&Job::steps(6, |job, step| {
+        healthy_work(job);
+        if step == 4 {
+            job.run("aten::sort", &on_ai_cpu("Sort", 60_000.0));
+        }
+    }));
+    assert_first(&report, "aicpu", 10_000.0);
+    assert_eq!(
+        (status(&report, "step_jitter"), saving(&report, "step_jitter")),
+        (Status::Fired, 0.0)
+    );
+}
