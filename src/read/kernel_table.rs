@@ -60,7 +60,7 @@ fn counter_columns(header: &Header) -> impl Iterator<Item = (String, Column)> {
     named.filter(move |(name, _)| is_counter(name))
 }
 
-struct Columns {
+pub struct Columns {
     name: Option<Column>,
     start: Option<Column>,
     duration: Option<Column>,
@@ -77,7 +77,7 @@ struct Columns {
 }
 
 impl Columns {
-    fn locate(header: &Header, counters: &Counters) -> Self {
+    pub fn locate(header: &Header, counters: &Counters) -> Self {
         let find = |aliases: &str| header.find(aliases);
         let tensors =
             |side| ["Shapes", "Data Types", "Formats"].map(|part| find(&format!("{side} {part}")));
@@ -106,7 +106,7 @@ impl Columns {
         }
     }
 
-    fn kernel(
+    pub fn kernel(
         &self,
         row: &Row,
         starts: &mut StartTimes,
@@ -143,7 +143,7 @@ impl Columns {
         })
     }
 
-    fn counters(&self, row: &Row, table: &mut Counters) -> Result<Option<u32>, Rejected> {
+    pub fn counters(&self, row: &Row, table: &mut Counters) -> Result<Option<u32>, Rejected> {
         if self.counters.iter().all(|&column| row.bytes(column).is_empty()) {
             return Ok(None);
         }
@@ -157,7 +157,7 @@ impl Columns {
 
 /// Watches the start times for signs that they no longer place the kernels.
 #[derive(Default)]
-struct StartTimes {
+pub struct StartTimes {
     absent: bool,
     in_exponent_form: bool,
     count: usize,
@@ -188,7 +188,7 @@ impl StartTimes {
         Ok(start.at)
     }
 
-    fn problem(&self) -> Option<Text> {
+    pub fn problem(&self) -> Option<Text> {
         const BEYOND_CHANCE: usize = 8;
         if self.absent {
             return Some(Text::new(

@@ -2,20 +2,20 @@
 //! input is an error. No input is ever modified.
 
 mod assemble;
-mod csv;
+pub mod csv;
 mod database;
 mod discover;
 mod graph_dump;
-mod input;
-mod intern;
-mod json;
-mod kernel_table;
+pub mod input;
+pub mod intern;
+pub mod json;
+pub mod kernel_table;
 mod limits;
 mod load;
 mod memory_tables;
-mod recording;
-mod side_files;
-mod sqlite;
+pub mod recording;
+pub mod side_files;
+pub mod sqlite;
 mod step_table;
 #[cfg(test)]
 mod tests;
@@ -23,7 +23,10 @@ mod trace;
 mod traffic;
 
 pub use self::csv::{CsvFile, Rejected};
-pub use discover::{Capture, Discovery, Role, as_warning, discover};
+pub use discover::{
+    Capture, Discovery, Role, as_warning, discover, files_under, is_side_folder, timestamp_in,
+};
 pub use input::{InputFile, decode_legacy, unreadable};
 pub use limits::{Limit, MAX_RECORD_BYTES};
 pub use load::{LoadOptions, Source, load, progress_over, shell_word};
+pub use trace::scan_events;

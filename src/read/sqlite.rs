@@ -135,6 +135,37 @@ impl Database {
         }
     }
 
+    /// The names of a table's columns, in lower case.
+    pub fn columns(&self, table: &str) -> &[String] {
+        self.tables.get(&table.to_lowercase()).map_or(&[], Vec::as_slice)
+    }
+
+    /// Calls `visit` on each row of a query, in which `?1`, if it occurs, stands for `argument`.
+    pub fn query(
+        &self,
+        sql: &str,
+        argument: i64,
+        mut visit: impl FnMut(&[Field<'_>]) -> Result<()>,
+    ) -> Result<()> {
+        let failed = |cause: rusqlite::Error| {
+            let cause = match cause {
+                rusqlite::Error::SqlInputError { msg, .. } => msg,
+                other => other.to_string(),
+            };
+            file_error(&self.path, format_args!("the database cannot be read: {cause}"), COPY_AGAIN)
+        };
+        let connection = self.connect().map_err(failed)?;
+        let mut statement = connection.prepare(sql).map_err(failed)?;
+        let (width, arguments) = (statement.column_count(), statement.parameter_count());
+        let arguments = rusqlite::params_from_iter(std::iter::repeat_n(argument, arguments));
+        let mut rows = statement.query(arguments).map_err(failed)?;
+        while let Some(row) = rows.next().map_err(failed)? {
+            let field = |index| Field(row.get_ref(index).unwrap_or(ValueRef::Null));
+            visit(&(0..width).map(field).collect::<Vec<_>>())?;
+        }
+        Ok(())
+    }
+
     pub fn note_damage(&self, table: &str, message: Text) {
         self.damage
             .lock()
@@ -156,7 +187,7 @@ impl Database {
 
 /// A cell. Exporters store numbers as text and text as numbers, so each getter takes either.
 #[derive(Clone, Copy)]
-pub struct Field<'a>(ValueRef<'a>);
+pub struct Field<'a>(pub ValueRef<'a>);
 
 impl Field<'_> {
     #[inline]

@@ -7,6 +7,7 @@ mod number;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::io::{self, Cursor, Read};
 use std::path::PathBuf;
 
@@ -34,6 +35,8 @@ pub struct CsvFile {
     dialect: Dialect,
     reader: csv::Reader<Watched>,
     ends_in_free_text: bool,
+    /// Whether rows such as `Average` are data, as they are in the profiler's summary tables.
+    pub keeps_totals: bool,
 }
 
 /// Why a row was not used.
@@ -66,7 +69,14 @@ impl CsvFile {
         let watched = Watched { input: Box::new(body.chain(rest)), last_byte: b'\n', since_row: 0 };
         let reader =
             dialect::reader(dialect.separator).buffer_capacity(1 << 16).from_reader(watched);
-        Ok(Self { path: file.path.clone(), header, dialect, reader, ends_in_free_text: false })
+        Ok(Self {
+            path: file.path.clone(),
+            header,
+            dialect,
+            reader,
+            ends_in_free_text: false,
+            keeps_totals: false,
+        })
     }
 
     /// Accepts rows that run past the header, for a last column that its writer does not escape.
@@ -91,7 +101,7 @@ impl CsvFile {
                 self.dialect.lines_before_body + record.position().map_or(0, csv::Position::line);
             let unterminated =
                 !matches!(more, Ok(true)) && !b"\r\n".contains(&self.reader.get_ref().last_byte);
-            if row.is_remark(&self.header) {
+            if row.is_remark(&self.header, self.keeps_totals) {
                 continue;
             }
             if unterminated && record.len() < self.header.len() {
@@ -200,6 +210,14 @@ impl<'a> Row<'a> {
         Ok(self.numeral(column)?.and_then(|numeral| numeral.value()).map(|value| value * scale))
     }
 
+    /// A number with all of its digits, a decimal point and no other separator.
+    pub fn digits(&self, column: Option<Column>) -> Result<Option<Cow<'a, [u8]>>, Rejected> {
+        Ok(self
+            .numeral(column)?
+            .filter(|number| number.value().is_some())
+            .map(|number| number.digits))
+    }
+
     /// A count or an id, in which any separator can only mark thousands.
     pub fn integer(&self, column: Option<Column>) -> Option<i64> {
         number::integer(self.bytes(column))
@@ -236,7 +254,7 @@ impl<'a> Row<'a> {
     }
 
     /// A blank row, a row of units, a total, a note under the table or a repeat of the header.
-    fn is_remark(&self, header: &Header) -> bool {
+    fn is_remark(&self, header: &Header, keeps_totals: bool) -> bool {
         let mut filled =
             self.record.iter().map(trim).enumerate().filter(|(_, cell)| !cell.is_empty());
         let Some((index, first)) = filled.next() else { return true };
@@ -252,7 +270,7 @@ impl<'a> Row<'a> {
         alone
             || is_units()
             || header.is_title_of(index, first)
-            || (is_total_label(first) && gappy())
+            || (!keeps_totals && is_total_label(first) && gappy())
     }
 
     /// Whether it has values beyond the header, as after an unquoted separator.

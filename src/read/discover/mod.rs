@@ -13,10 +13,10 @@ use rayon::prelude::*;
 use walkdir::WalkDir;
 
 use self::archive::Archive;
-pub use self::capture::{Capture, as_warning};
+pub use self::capture::{Capture, as_warning, timestamp_in};
 use self::group::{Found, OUTPUT_FOLDER};
-pub use self::role::Role;
 use self::role::may_have_content;
+pub use self::role::{Role, is_side_folder};
 use super::input::{InputFile, peek, unreadable};
 use crate::error::{file_error, usage_error};
 use crate::model::Warning;
@@ -54,6 +54,18 @@ pub fn discover(path: &Path) -> Result<Discovery> {
         _ => {}
     }
     Ok(Discovery { captures, warnings })
+}
+
+/// Every file in a folder or an archive, whatever it is; any other file stands for itself.
+pub fn files_under(path: &Path, warnings: &mut Vec<Warning>) -> Result<Vec<InputFile>> {
+    if path.is_dir() {
+        return walk(path, warnings);
+    }
+    let file = InputFile::on_disk(path)?;
+    match Archive::by_content(&file).or_else(|| Archive::by_name(&file)) {
+        Some(archive) => visible_members(&file, archive, warnings),
+        None => Ok(vec![file]),
+    }
 }
 
 fn nothing_found(path: &Path, warnings: &[Warning]) -> Error {
@@ -130,6 +142,14 @@ fn recognise(files: Vec<InputFile>, warnings: &mut Vec<Warning>) -> Result<Vec<F
 }
 
 fn members(file: &InputFile, archive: Archive, warnings: &mut Vec<Warning>) -> Result<Vec<Found>> {
+    visible_members(file, archive, warnings).map(recognise_plain)
+}
+
+fn visible_members(
+    file: &InputFile,
+    archive: Archive,
+    warnings: &mut Vec<Warning>,
+) -> Result<Vec<InputFile>> {
     let mut members = archive.members(file, warnings)?;
     members.retain(|member| {
         !member.path.strip_prefix(&file.path).is_ok_and(|inner| inner.iter().any(is_ignored))
@@ -141,7 +161,7 @@ fn members(file: &InputFile, archive: Archive, warnings: &mut Vec<Warning>) -> R
         );
         warnings.push(Warning::note(&inner.path, message));
     }
-    Ok(recognise_plain(members))
+    Ok(members)
 }
 
 fn recognise_plain(files: Vec<InputFile>) -> Vec<Found> {

@@ -58,6 +58,17 @@ pub fn read(
     Ok(recording)
 }
 
+/// Scans one trace file for a caller that wants its events as they are. See [`scan`].
+pub fn scan_events<T: Send>(
+    file: &InputFile,
+    parse: impl Fn(&mut Events<'_>) -> T + Sync,
+    absorb: impl FnMut(T) + Send,
+) -> Result<Vec<Warning>> {
+    let scanned = scan(file.open_text(None)?, Chunking::default(), parse, absorb);
+    let losses = losses(file, &scanned.map_err(|error| refusal(file, error))?, 0)?;
+    Ok(losses.into_iter().map(|message| Warning::damage(&file.path, message)).collect())
+}
+
 /// What a GPU trace says about itself beside its events.
 fn apply_members(members: &Map<String, Value>, info: &mut Info) {
     info.rank =
