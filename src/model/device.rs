@@ -115,7 +115,7 @@ impl Core {
 }
 
 /// Hardware counters: a row per kernel that has any. Times are in µs.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Counters {
     /// As [`Self::canonical`] spells them.
     columns: Vec<String>,

@@ -129,6 +129,11 @@ impl Host {
         (0..self.threads.len()).map(|index| ThreadId(index as u16))
     }
 
+    /// The operating system's id of a thread.
+    pub fn tid(&self, thread: ThreadId) -> u64 {
+        self.threads[thread.index()].tid
+    }
+
     pub fn thread_with_tid(&self, tid: u64) -> Option<ThreadId> {
         let index = self.threads.binary_search_by_key(&tid, |thread| thread.tid).ok()?;
         Some(ThreadId(index as u16))

@@ -48,7 +48,7 @@ pub fn read(files: &[InputFile], names: &SharedNames) -> Result<Recording> {
     Ok(table)
 }
 
-fn counter_columns(header: &Header) -> impl Iterator<Item = (String, Column)> {
+pub fn counter_columns(header: &Header) -> impl Iterator<Item = (String, Column)> {
     const PREFIXES: [&str; 4] = ["aic_", "aiv_", "aicore_", "cube_"];
     const PIPES: [&str; 5] = ["mac_", "vec_", "scalar_", "mte", "fixpipe_"];
     const ENDINGS: [&str; 5] = ["_ratio", "_rate", "_cycles", "_bw", "_bound"];
@@ -143,7 +143,7 @@ impl Columns {
         })
     }
 
-    pub fn counters(&self, row: &Row, table: &mut Counters) -> Result<Option<u32>, Rejected> {
+    fn counters(&self, row: &Row, table: &mut Counters) -> Result<Option<u32>, Rejected> {
         if self.counters.iter().all(|&column| row.bytes(column).is_empty()) {
             return Ok(None);
         }

@@ -11,7 +11,7 @@ use super::discover::{Capture, Role, as_warning};
 use super::input::InputFile;
 use super::intern::SharedNames;
 use super::recording::Recording;
-use super::{graph_dump, kernel_table, memory_tables, step_table, trace, traffic};
+use super::{graph_dump, kernel_table, memory_tables, raw, step_table, trace, traffic};
 use crate::error::{FileError, file_error};
 use crate::model::{Format, Memory, Profile, Warning};
 use crate::output::console::Progress;
@@ -58,7 +58,7 @@ pub fn progress_over(captures: &[Capture], source: Source) -> Progress {
 /// One profile per device of the capture, which nearly always means one.
 pub fn load(capture: &Capture, options: LoadOptions) -> Result<Vec<Profile>> {
     if !capture.files.keys().any(|role| role.is_analysable()) {
-        return Err(not_exported(capture));
+        return unparsed(capture);
     }
     let names = SharedNames::default();
     let loader = Loader { capture, options, names: &names };
@@ -76,6 +76,15 @@ pub fn load(capture: &Capture, options: LoadOptions) -> Result<Vec<Profile>> {
     if nothing {
         return Err(nothing_usable(capture, &recording.warnings));
     }
+    Ok(assemble::profiles(capture.info.clone(), recording, supplements, names.into_inner()))
+}
+
+/// A capture that has raw data at most.
+fn unparsed(capture: &Capture) -> Result<Vec<Profile>> {
+    let names = SharedNames::default();
+    let decoded = raw::read(&capture.info.path, &names)?.filter(|raw| raw.device.has_tasks());
+    let recording = decoded.ok_or_else(|| not_exported(capture))?;
+    let supplements = Supplements::default();
     Ok(assemble::profiles(capture.info.clone(), recording, supplements, names.into_inner()))
 }
 

@@ -13,6 +13,7 @@ pub mod kernel_table;
 mod limits;
 mod load;
 mod memory_tables;
+pub mod raw;
 pub mod recording;
 pub mod side_files;
 pub mod sqlite;
@@ -24,7 +25,8 @@ mod traffic;
 
 pub use self::csv::{CsvFile, Rejected};
 pub use discover::{
-    Capture, Discovery, Role, as_warning, discover, files_under, is_side_folder, timestamp_in,
+    Capture, Discovery, OUTPUT_FOLDER, Role, VENDOR_FOLDERS, as_warning, discover, files_under,
+    timestamp_in,
 };
 pub use input::{InputFile, decode_legacy, unreadable};
 pub use limits::{Limit, MAX_RECORD_BYTES};

@@ -20,7 +20,7 @@ pub struct Found {
 type Files = BTreeMap<Role, Vec<InputFile>>;
 
 pub const OUTPUT_FOLDER: &str = "ASCEND_PROFILER_OUTPUT";
-const VENDOR_FOLDERS: [&str; 6] =
+pub const VENDOR_FOLDERS: [&str; 6] =
     [OUTPUT_FOLDER, "mindstudio_profiler_output", "analyze", "timeline", "summary", "FRAMEWORK"];
 
 fn last_name(path: &Path) -> &str {

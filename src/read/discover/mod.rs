@@ -3,6 +3,7 @@
 mod archive;
 mod capture;
 mod group;
+mod results;
 mod role;
 
 use std::io::ErrorKind;
@@ -14,7 +15,8 @@ use walkdir::WalkDir;
 
 use self::archive::Archive;
 pub use self::capture::{Capture, as_warning, timestamp_in};
-use self::group::{Found, OUTPUT_FOLDER};
+use self::group::Found;
+pub use self::group::{OUTPUT_FOLDER, VENDOR_FOLDERS};
 use self::role::may_have_content;
 pub use self::role::{Role, is_side_folder};
 use super::input::{InputFile, peek, unreadable};
@@ -104,6 +106,7 @@ fn walk(root: &Path, warnings: &mut Vec<Warning>) -> Result<Vec<InputFile>> {
             }
         }
     }
+    results::drop_results(&mut files);
     Ok(files)
 }
 
@@ -161,6 +164,7 @@ fn visible_members(
         );
         warnings.push(Warning::note(&inner.path, message));
     }
+    results::drop_results(&mut members);
     Ok(members)
 }
 
