@@ -12,6 +12,7 @@ mod checks;
 mod cli;
 mod config;
 mod error;
+mod export;
 mod flamegraph;
 mod fusion_trace;
 mod host;

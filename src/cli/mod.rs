@@ -1,6 +1,7 @@
 //! The command line: a thin shell that resolves flags, calls a subcommand and sets the exit status.
 
 mod advisor;
+mod export;
 mod flags;
 mod flamegraph;
 mod fusion_trace;
@@ -39,6 +40,8 @@ enum Command {
     Inspect(inspect::Arguments),
     /// From a kernel to its pipeline stalls, through the CANN simulator
     SimulatorInsight(Box<simulator::Arguments>),
+    /// Write result tables as CSV, and timelines that Perfetto opens
+    Export(export::Arguments),
 }
 
 /// How a command ended. The numbers are the exit statuses.
@@ -76,5 +79,6 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::FusionTrace(arguments) => fusion_trace::run(&arguments),
         Command::Inspect(arguments) => inspect::run(&arguments),
         Command::SimulatorInsight(arguments) => simulator::run(*arguments),
+        Command::Export(arguments) => export::run(arguments),
     }
 }

@@ -97,11 +97,22 @@ impl<W: Write> TraceWriter<W> {
         from: (Thread, Timestamp),
         to: (Thread, Timestamp),
     ) -> io::Result<()> {
+        self.flow_in("flow", name, from, to)
+    }
+
+    /// Draws an arrow of a category, which is a plain word.
+    pub fn flow_in(
+        &mut self,
+        category: &'static str,
+        name: &str,
+        from: (Thread, Timestamp),
+        to: (Thread, Timestamp),
+    ) -> io::Result<()> {
         self.last_flow += 1;
         for (phase, (thread, time)) in [("s", from), ("f", to)] {
             self.open(phase, name, thread)?;
             let (id, time) = (self.last_flow, self.relative(time));
-            write!(self.out, ",\"ts\":{time},\"cat\":\"flow\",\"id\":{id},\"bp\":\"e\"}}")?;
+            write!(self.out, ",\"ts\":{time},\"cat\":\"{category}\",\"id\":{id},\"bp\":\"e\"}}")?;
         }
         Ok(())
     }
