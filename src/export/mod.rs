@@ -24,9 +24,11 @@ use self::selection::Selection;
 use self::sheet::Sheet;
 pub use self::sources::Choice;
 use self::sources::Sources;
-use crate::error::file_error;
+use crate::error::{file_error, is_usage_error};
+use crate::model::Warning;
 use crate::output::console;
 use crate::output::terminal::{BOLD, paint};
+use crate::read::as_warning;
 
 pub struct Request {
     pub project: PathBuf,
@@ -63,9 +65,15 @@ pub fn export(request: &Request) -> Result<Outcome> {
     if is_listing || selection.combined || !selection.tables.is_empty() {
         export_tables(request, &selection, captures, &mut outputs)?;
     }
-    if selection.trace && !is_listing && (has_timeline || selection.required.contains(trace::NAME))
-    {
-        trace::export(project, request.devices, request.source, &request.trace, &mut outputs)?;
+    let needs_trace = selection.required.contains(trace::NAME);
+    if selection.trace && !is_listing && (has_timeline || needs_trace) {
+        match trace::export(project, request.devices, request.source, &request.trace, &mut outputs)
+        {
+            Err(error) if !needs_trace && !is_usage_error(&error) => {
+                outputs.warnings.push(Warning { damage: false, ..as_warning(project, &error) });
+            }
+            result => result?,
+        }
     }
     outputs.finish(request.strict)
 }

@@ -3,6 +3,13 @@
 mod advisor_outputs;
 mod advisor_real;
 mod advisor_support;
+mod export_inputs;
+mod export_parsed;
+mod export_raw;
+mod export_real;
+mod export_support;
+mod export_system;
+mod export_trace;
 mod flamegraph;
 mod flamegraph_native;
 mod flamegraph_profile;

@@ -60,6 +60,10 @@ pub fn named_device(cell: &[u8]) -> Option<u32> {
 pub fn devices(sources: &Sources, files: &[InputFile]) -> Result<BTreeSet<u32>> {
     let mut devices = BTreeSet::new();
     let named = |header: &Header| header.find("Device");
+    let is_silent = |header: &Header| header.find(DEVICE).or(named(header)).is_none();
+    if files.first().map(open_any).transpose()?.is_none_or(|csv| is_silent(&csv.header)) {
+        return Ok(devices);
+    }
     for_each_row(sources, files, &[], named, |&named, row, device| {
         devices.extend(device.or_else(|| named_device(row.bytes(named))));
         Ok(())

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::io::{BufWriter, Write};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::Result;
 use flate2::Compression;
@@ -16,12 +17,13 @@ use flate2::write::GzEncoder;
 use self::compose::Composer;
 use self::scene::Scene;
 use super::outcome::{Outputs, Shown, Timeline};
-use super::project::{self, Devices, Entry};
+use super::project::{self, Devices};
 use super::sources::{Choice, Sources};
 use crate::analysis::Analysis;
 use crate::config::Config;
 use crate::error::{file_error, usage_error};
-use crate::read::{Capture, InputFile, LoadOptions, Role, Source, discover, load};
+use crate::read::raw::device_of;
+use crate::read::{Capture, LoadOptions, Source, discover, load};
 use crate::time::{Nanos, Span, Timestamp};
 
 pub const NAME: &str = "trace";
@@ -39,10 +41,10 @@ pub struct Options {
     pub gzip: bool,
 }
 
-/// A capture's files, as far as they tell more than its profile does.
+/// A capture, with the files that tell more than its profile does.
 struct Rank<'a> {
     capture: &'a Capture,
-    sources: Sources,
+    sources: Rc<Sources>,
     devices: Vec<u32>,
 }
 
@@ -53,9 +55,22 @@ pub fn export(
     options: &Options,
     outputs: &mut Outputs,
 ) -> Result<()> {
+    let source = match choice {
+        Choice::Auto => Source::Auto,
+        Choice::Db => Source::Db,
+        Choice::Text => Source::Text,
+        Choice::Sqlite | Choice::Raw => {
+            return Err(file_error(
+                project,
+                "no trace is drawn from this source alone",
+                "leave out --source",
+            ));
+        }
+    };
     let discovery = discover(project)?;
     outputs.warnings.extend(discovery.warnings);
-    let ranks = chosen_ranks(&discovery.captures, choice, options)?;
+    let sources = project::captures(project, choice, &mut outputs.warnings).unwrap_or_default();
+    let ranks = chosen_ranks(&discovery.captures, sources, options)?;
     let present: Vec<(u32, &Path)> = (ranks.iter())
         .flat_map(|rank| rank.devices.iter().map(|&id| (id, rank.capture.info.path.as_path())))
         .collect();
@@ -72,11 +87,6 @@ pub fn export(
             continue;
         }
         outputs.protect(capture.files.values().flatten().map(|file| file.path.as_path()));
-        let source = match choice {
-            Choice::Db => Source::Db,
-            Choice::Text => Source::Text,
-            _ => Source::Auto,
-        };
         for profile in load(capture, LoadOptions { source, ..LoadOptions::default() })? {
             let device =
                 profile.info.device.filter(|id| devices.contains(id)).unwrap_or(devices[0]);
@@ -99,7 +109,7 @@ pub fn export(
         }
         outputs
             .warnings
-            .extend(sources.into_warnings().into_iter().filter(|warning| warning.damage));
+            .extend(Rc::into_inner(sources).into_iter().flat_map(Sources::into_warnings));
     }
     if options.merge {
         let (scenes, origins): (Vec<Scene>, _) = merged.into_iter().unzip();
@@ -110,7 +120,7 @@ pub fn export(
 
 fn chosen_ranks<'a>(
     captures: &'a [Capture],
-    choice: Choice,
+    sources: Vec<Sources>,
     options: &Options,
 ) -> Result<Vec<Rank<'a>>> {
     let known: Vec<u32> = captures.iter().filter_map(|capture| capture.info.rank).collect();
@@ -125,22 +135,14 @@ fn chosen_ranks<'a>(
         options.ranks.is_empty()
             || capture.info.rank.is_some_and(|rank| options.ranks.contains(&rank))
     };
+    let sources: Vec<Rc<Sources>> = sources.into_iter().map(Rc::new).collect();
     let rank = |capture: &'a Capture| {
-        let path = &capture.info.path;
-        let files = capture
-            .files
-            .iter()
-            .flat_map(|(&role, files)| files.iter().map(move |file| (role, file)));
-        let mut entries: Vec<Entry> =
-            files.map(|(role, file)| Entry { file: file.clone(), role: Some(role) }).collect();
-        // Older PyTorch exports name the device in this table only.
-        let beside =
-            capture.first(Role::Trace).map(|trace| trace.path.with_file_name("npu_module_mem.csv"));
-        let modules = beside.and_then(|path| InputFile::on_disk(&path).ok());
-        entries.extend(modules.map(|file| Entry { file, role: None }));
-        let sources = Sources::new(path.clone(), entries, choice);
-        let devices = sources.devices().into_iter().collect();
-        Rank { capture, sources, devices }
+        let main_file = capture.files.values().flatten().next().map(|file| file.path.as_path());
+        let holds_it = |sources: &&Rc<Sources>| sources.files().any(|file| Some(file) == main_file);
+        let sources = sources.iter().find(holds_it).cloned().unwrap_or_default();
+        // Before CANN 8, each device's folder was a capture of its own.
+        let own = device_of(&capture.info.path).map(|device| vec![device]);
+        Rank { capture, devices: own.unwrap_or_else(|| Vec::from_iter(sources.devices())), sources }
     };
     Ok(captures.iter().filter(is_chosen).map(rank).collect())
 }

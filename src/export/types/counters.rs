@@ -10,6 +10,7 @@ use crate::export::sheet::{Sheet, Value, headers, values};
 use crate::export::sources::records::Operator;
 use crate::model::{Counters, Info, Kernel};
 use crate::read::side_files::apply_device_info;
+use crate::stats::round_to;
 
 pub const AI_CORE_PMU_EVENTS: DataType = DataType {
     name: "ai_core_pmu_events",
@@ -82,7 +83,8 @@ impl<'a> CounterColumns<'a> {
         let get = |column| self.counters.get(kernel, column);
         row.extend((0..self.counters.columns().len()).map(|column| Value::from(get(column))));
         row.extend(self.memory_bound.map(|columns| {
-            let [loading, cube, vector] = columns.map(get);
+            // The vendor divides the ratios as they are printed.
+            let [loading, cube, vector] = columns.map(|column| Some(round_to(get(column)?, 3)));
             Value::from(
                 loading
                     .zip(cube.zip(vector))

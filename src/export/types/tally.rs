@@ -38,16 +38,11 @@ impl Tally {
         100.0 * self.total.0 as f64 / whole.0 as f64
     }
 
-    /// Count, total, minimum, mean, maximum and percentage, as the vendor's statistics have them.
+    /// Count, total, minimum, mean, maximum and percentage, as the vendor's statistics have them:
+    /// the mean is cut to whole nanoseconds.
     pub fn statistics(&self, whole: Nanos) -> Vec<Value> {
-        values![
-            self.count,
-            self.total,
-            self.min,
-            self.mean_micros(),
-            self.max,
-            self.percent_of(whole)
-        ]
+        let Self { count, total, min, max, .. } = *self;
+        values![count, total, min, total.per(count), max, self.percent_of(whole)]
     }
 }
 

@@ -76,6 +76,14 @@ pub fn decode(sides: &[Side], names: &SharedNames) -> Result<Option<Decoded>> {
         }
         undecoded.extend(slices.rest());
     }
+    let is_collective = |sent: &Sent| is_collective_name(names.lock().text(sent.name));
+    if log.sent.values().flatten().any(is_collective) {
+        let message = text!(
+            "its collectives are not decoded, so their time looks idle; run: {parse_it}",
+            "未解码其中的通信算子，其耗时会被视为空闲；请运行：{parse_it}"
+        );
+        decoded.warnings.push(Warning::damage(folder, message));
+    }
     let mut message = text!(
         "decoded from raw data, which is experimental; for the full results, run: {parse_it}",
         "结果由原始数据解码（实验性功能）；如需完整结果，请运行：{parse_it}"
