@@ -4,8 +4,8 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::Sources;
-use super::records::{Call, DeviceTask, Found, Operator, Operators, counter_header};
-use crate::model::{Core, Counters, Kernel, Name, Task, Tensors};
+use super::records::{Call, DeviceTask, Found, Operator, Operators, counter_header, tensors};
+use crate::model::{Core, Counters, Kernel, Name, Task};
 use crate::read::raw::Side;
 use crate::read::side_files::unsigned;
 use crate::read::sqlite::{Database, Field};
@@ -108,12 +108,7 @@ fn descriptions(sources: &Sources, database: &Database) -> FxHashMap<Key, Vec<Op
             mixed,
             rest @ ..,
         ] = fields;
-        let parts = rest.map(text);
-        let [inputs, outputs] = [0, 3].map(|first| Tensors {
-            shapes: parts[first],
-            types: parts[first + 1],
-            formats: parts[first + 2],
-        });
+        let [inputs, outputs] = tensors(rest.map(text));
         let kernel = Kernel {
             task: Task { name: text(name), ..Task::default() },
             op_type: text(op_type),

@@ -199,8 +199,9 @@ pub fn copy<'a>(sources: &'a Sources, table: &str, device: u32) -> Result<Option
         },
     )?;
     let header = open_any(first)?.header;
+    let is_device = |title: &str| title.replace([' ', '_'], "").eq_ignore_ascii_case("deviceid");
     let titles = header.columns().map(|(title, _)| title.to_owned());
-    let headers: Vec<String> = titles.filter(|title| !title.eq_ignore_ascii_case(DEVICE)).collect();
+    let headers: Vec<String> = titles.filter(|title| !is_device(title)).collect();
     let wanted = headers.clone();
     let rows = move |sink: &mut Sink| {
         let locate = |header: &Header| {

@@ -7,9 +7,9 @@ use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::records::{
-    Call, DeviceTask, Found, Operator, Operators, Sample, Step, counter_header, step_at,
+    Call, DeviceTask, Found, Operator, Operators, Sample, Step, counter_header, step_at, tensors,
 };
-use crate::model::{Core, Counters, Kernel, Name, Task, Tensors};
+use crate::model::{Core, Counters, Kernel, Name, Task};
 use crate::read::InputFile;
 use crate::read::intern::SharedNames;
 use crate::read::sqlite::{Database, Field};
@@ -150,12 +150,8 @@ impl Unified {
         ];
         let mut described = FxHashMap::default();
         self.database.for_each_row("COMPUTE_TASK_INFO", columns, |fields| {
-            let [id, name, op_type, core, state, hf32, blocks, mixed, tensors @ ..] = fields;
-            let [inputs, outputs] = [0, 3].map(|first| {
-                let [shapes, types, formats] =
-                    [0, 1, 2].map(|part| self.name(tensors[first + part]));
-                Tensors { shapes, types, formats }
-            });
+            let [id, name, op_type, core, state, hf32, blocks, mixed, parts @ ..] = fields;
+            let [inputs, outputs] = tensors(parts.map(|part| self.name(part)));
             let (core, state, names) = (self.name(core), self.name(state), names.lock());
             let kernel = Kernel {
                 task: Task { name: self.name(name), ..Task::default() },
