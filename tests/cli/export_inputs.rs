@@ -214,3 +214,12 @@ fn an_operator_belongs_to_the_step_that_launched_it() {
     assert_eq!(columns(0), [json!([7, "late", 0]), json!([8, "unlinked", 2])]);
     assert_eq!(columns(1), [json!([8, "hcom_send__1", 0])]);
 }
+
+#[test]
+fn decimal_commas_are_read_beside_start_times_that_kept_their_point() {
+    let (project, header) = (Project::new(), HEADER.replace(',', ";"));
+    let rows =
+        "0;a;Add;AI_CORE;1700000000000100.125\t;2,780\n0;b;Add;AI_CORE;1700000000000200.5\t;0,5";
+    project.table("op_summary", &format!("{header}\n{rows}\n"));
+    assert_rows(&project.path, "op_statistic", &["0,Add,AI_CORE,2,3.28,0.5,1.64,2.78,100"]);
+}
