@@ -75,6 +75,10 @@ pub fn export(request: &Request) -> Result<Outcome> {
             result => result?,
         }
     }
+    if !is_listing && outputs.tables.is_empty() && outputs.traces.is_empty() {
+        let remedy = "run --list to see the collection option that each type needs";
+        return Err(no_data(request, &outputs, "it has data for none of the types", remedy));
+    }
     outputs.finish(request.strict)
 }
 
@@ -114,10 +118,6 @@ fn export_tables(
         Some(Skipped { name, reason, .. }) => {
             let remedy = reason.trim_start_matches(NO_DATA);
             Err(no_data(request, outputs, &format!("it has no {name} data"), remedy))
-        }
-        None if outputs.tables.is_empty() => {
-            let remedy = "run --list to see the collection option that each type needs";
-            Err(no_data(request, outputs, "it has data for none of the types", remedy))
         }
         None => Ok(()),
     }

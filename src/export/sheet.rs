@@ -1,6 +1,5 @@
 //! A table whose rows are made while they are written, so that none has to fit in memory.
 
-use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -95,31 +94,36 @@ impl Value {
     /// The value as it is printed: its own text, or what it writes into `buffer`.
     pub fn show<'a>(&'a self, names: &'a Names, buffer: &'a mut String) -> &'a str {
         buffer.clear();
-        // Writing to a string cannot fail.
-        let _ = match *self {
+        match *self {
             Self::Unknown => return "N/A",
             Self::Name(name) => return names.text(name),
             Self::Text(ref text) | Self::Digits(ref text) => return text,
-            Self::Integer(value) => write!(buffer, "{value}"),
-            Self::Moment(at) => write!(buffer, "{at}"),
+            Self::Integer(value) => buffer.push_str(itoa::Buffer::new().format(value)),
+            Self::Moment(at) => buffer.push_str(&at.to_string()),
             Self::Duration(Nanos(nanos)) => thousandths(buffer, nanos),
             Self::Number(value) if value.abs() < 1e12 => {
-                thousandths(buffer, (value * 1e3).round() as i64)
+                thousandths(buffer, (value * 1e3).round() as i64);
             }
-            Self::Number(value) => write!(buffer, "{value:.0}"),
-        };
+            Self::Number(value) => buffer.push_str(&format!("{value:.0}")),
+        }
         buffer
     }
 }
 
-/// Without trailing zeros.
-fn thousandths(buffer: &mut String, count: i64) -> std::fmt::Result {
-    if count % 1000 == 0 {
-        return write!(buffer, "{}", count / 1000);
+/// Without trailing zeros. A table has millions of these, for which `write!` is too slow.
+fn thousandths(buffer: &mut String, count: i64) {
+    if count < 0 {
+        buffer.push('-');
     }
-    write!(buffer, "{}", Timestamp(count))?;
-    buffer.truncate(buffer.trim_end_matches('0').len());
-    Ok(())
+    let (whole, mut rest) = (count.unsigned_abs() / 1000, count.unsigned_abs() % 1000);
+    buffer.push_str(itoa::Buffer::new().format(whole));
+    if rest > 0 {
+        buffer.push('.');
+    }
+    while rest > 0 {
+        buffer.push(char::from(b'0' + (rest / 100) as u8));
+        rest = rest % 100 * 10;
+    }
 }
 
 macro_rules! values_from {
@@ -171,7 +175,7 @@ mod tests {
             5.5867,
             100.0,
             -0.0004,
-            -0.25,
+            -0.025,
             f64::NAN,
             3e15,
             Nanos(7_840),
@@ -179,7 +183,7 @@ mod tests {
         ];
         let show = |value: &Value| value.show(&Names::default(), &mut String::new()).to_owned();
         let shown: Vec<String> = row.iter().map(show).collect();
-        let expected = "5.587 100 0 -0.25 N/A 3000000000000000 7.84 1736412474714258.990";
+        let expected = "5.587 100 0 -0.025 N/A 3000000000000000 7.84 1736412474714258.990";
         assert_eq!(shown.join(" "), expected);
     }
 }

@@ -137,3 +137,15 @@ fn a_cut_log_gives_the_whole_tasks_and_says_so() {
         run.stderr
     );
 }
+
+#[test]
+fn raw_data_in_a_compressed_tar_must_be_unpacked() {
+    let project = capture("5");
+    let path = project.path.with_file_name("capture.tar.gz");
+    let packed =
+        flate2::write::GzEncoder::new(std::fs::File::create(&path).unwrap(), Default::default());
+    let mut archive = tar::Builder::new(packed);
+    archive.append_dir_all("PROF_1", &project.path).unwrap();
+    archive.into_inner().unwrap().finish().unwrap();
+    export(&path, "--data_type op_summary").assert_fails(1, &["capture.tar.gz", "unpack it first"]);
+}

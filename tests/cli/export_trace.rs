@@ -186,3 +186,11 @@ fn a_real_database_is_drawn_whole() {
     let marked = Trace::of(&reference("data/msprof/unified_db").unwrap(), "");
     assert_eq!(marked.slices.iter().filter(|slice| slice.thread.contains("mstx")).count(), 13);
 }
+
+#[test]
+fn ranks_without_a_timeline_are_passed_over() {
+    let Some(cluster) = reference("data/wild/llm-train-4rank") else { return };
+    let (folder, run) = export_to_folder(&cluster, "--data_type trace --deviceid all");
+    assert_eq!(names_in(folder.path()), ["trace_0.json", "trace_4.json"]);
+    assert!(run.stderr.contains("rank_1_ascend_pt: skipped"), "{}", run.stderr);
+}

@@ -22,8 +22,10 @@ use super::sources::{Choice, Sources};
 use crate::analysis::Analysis;
 use crate::config::Config;
 use crate::error::{file_error, usage_error};
+use crate::model::Warning;
 use crate::read::raw::device_of;
-use crate::read::{Capture, LoadOptions, Source, discover, load};
+use crate::read::{Capture, LoadOptions, Role, Source, discover, load};
+use crate::text::Text;
 use crate::time::{Nanos, Span, Timestamp};
 
 pub const NAME: &str = "trace";
@@ -70,7 +72,7 @@ pub fn export(
     let discovery = discover(project)?;
     outputs.warnings.extend(discovery.warnings);
     let sources = project::captures(project, choice, &mut outputs.warnings).unwrap_or_default();
-    let ranks = chosen_ranks(&discovery.captures, sources, options)?;
+    let ranks = chosen_ranks(&discovery.captures, sources, options, &mut outputs.warnings)?;
     let present: Vec<(u32, &Path)> = (ranks.iter())
         .flat_map(|rank| rank.devices.iter().map(|&id| (id, rank.capture.info.path.as_path())))
         .collect();
@@ -122,6 +124,7 @@ fn chosen_ranks<'a>(
     captures: &'a [Capture],
     sources: Vec<Sources>,
     options: &Options,
+    warnings: &mut Vec<Warning>,
 ) -> Result<Vec<Rank<'a>>> {
     let known: Vec<u32> = captures.iter().filter_map(|capture| capture.info.rank).collect();
     if let Some(absent) = options.ranks.iter().find(|rank| !known.contains(rank)) {
@@ -138,13 +141,30 @@ fn chosen_ranks<'a>(
     let sources: Vec<Rc<Sources>> = sources.into_iter().map(Rc::new).collect();
     let rank = |capture: &'a Capture| {
         let main_file = capture.files.values().flatten().next().map(|file| file.path.as_path());
-        let holds_it = |sources: &&Rc<Sources>| sources.files().any(|file| Some(file) == main_file);
+        let holds_it = |sources: &&Rc<Sources>| {
+            sources.path == capture.info.path || sources.files().any(|file| Some(file) == main_file)
+        };
         let sources = sources.iter().find(holds_it).cloned().unwrap_or_default();
         // Before CANN 8, each device's folder was a capture of its own.
         let own = device_of(&capture.info.path).map(|device| vec![device]);
         Rank { capture, devices: own.unwrap_or_else(|| Vec::from_iter(sources.devices())), sources }
     };
-    Ok(captures.iter().filter(is_chosen).map(rank).collect())
+    let has_events = |capture: &&Capture| {
+        capture.files.keys().any(|&role| role.is_timeline() || role == Role::Raw)
+    };
+    let (drawable, others): (Vec<_>, Vec<_>) =
+        captures.iter().filter(is_chosen).partition(has_events);
+    // With nothing else to draw, loading one of the others says what it lacks.
+    if drawable.is_empty() {
+        return Ok(others.into_iter().take(1).map(rank).collect());
+    }
+    let message = Text::new(
+        "skipped: it has no trace, database or kernel table",
+        "已跳过：没有 trace、数据库或 kernel 表",
+    );
+    warnings
+        .extend(others.iter().map(|capture| Warning::note(&capture.info.path, message.clone())));
+    Ok(drawable.into_iter().map(rank).collect())
 }
 
 fn listed(numbers: impl Iterator<Item = impl ToString>) -> String {

@@ -19,7 +19,7 @@ use self::group::Found;
 pub use self::group::{OUTPUT_FOLDER, VENDOR_FOLDERS};
 use self::role::may_have_content;
 pub use self::role::{Role, is_side_folder};
-use super::input::{InputFile, peek, unreadable};
+use super::input::{InputFile, Location, peek, unreadable};
 use crate::error::{file_error, usage_error};
 use crate::model::Warning;
 use crate::text::text;
@@ -64,10 +64,24 @@ pub fn files_under(path: &Path, warnings: &mut Vec<Warning>) -> Result<Vec<Input
         return walk(path, warnings);
     }
     let file = InputFile::on_disk(path)?;
-    match Archive::by_content(&file).or_else(|| Archive::by_name(&file)) {
-        Some(archive) => visible_members(&file, archive, warnings),
-        None => Ok(vec![file]),
+    let Some(archive) = Archive::by_content(&file).or_else(|| Archive::by_name(&file)) else {
+        return Ok(vec![file]);
+    };
+    let mut members = visible_members(&file, archive, warnings)?;
+    // Of a compressed tar, only what may be a result is unpacked.
+    let is_packed = |member: &mut InputFile| matches!(member.location, Location::Disk);
+    let packed: Vec<InputFile> = members.extract_if(.., is_packed).collect();
+    let roles = |files: &[InputFile]| {
+        Vec::from_iter(files.iter().filter_map(|file| Role::by_name(&file.path)))
+    };
+    if roles(&packed).contains(&Role::Raw) && !roles(&members).into_iter().any(Role::is_timeline) {
+        let message = text!(
+            "raw data and sqlite folders are not read from a compressed tar; unpack it first",
+            "无法读取压缩 tar 包中的原始数据和 sqlite 目录；请先解压"
+        );
+        warnings.push(Warning::damage(path, message));
     }
+    Ok(members)
 }
 
 fn nothing_found(path: &Path, warnings: &[Warning]) -> Error {

@@ -90,8 +90,7 @@ pub fn decode(sides: &[Side], names: &SharedNames) -> Result<Option<Decoded>> {
     );
     if !undecoded.is_empty() {
         let files = undecoded.join(", ");
-        message =
-            text!("not decoded: {files}. The rest is ", "未解码：{files}。其余").then(message);
+        message = text!("not decoded: {files}. The rest is", "未解码：{files}。其余").then(message);
     }
     decoded.warnings.push(Warning::note(folder, message));
     decoded.calls = log.calls;
