@@ -90,18 +90,8 @@ impl<W: Write> TraceWriter<W> {
         Ok(thread)
     }
 
-    /// Draws an arrow between the slices that hold the two points.
+    /// Draws an arrow between the slices that hold the two points. `category` is a plain word.
     pub fn flow(
-        &mut self,
-        name: &str,
-        from: (Thread, Timestamp),
-        to: (Thread, Timestamp),
-    ) -> io::Result<()> {
-        self.flow_in("flow", name, from, to)
-    }
-
-    /// Draws an arrow of a category, which is a plain word.
-    pub fn flow_in(
         &mut self,
         category: &'static str,
         name: &str,
@@ -268,7 +258,12 @@ mod tests {
             let mut track = trace.track(process, "AI_CORE", Layout::Flat);
             let first = trace.slice(&mut track, "a", span(1, 2000), &json!({"line": 7}))?;
             let second = trace.slice(&mut track, "b", span(1500, 1000), &json!({}))?;
-            trace.flow("launch", (first, span(1, 0).start), (second, span(1500, 0).start))?;
+            trace.flow(
+                "flow",
+                "launch",
+                (first, span(1, 0).start),
+                (second, span(1500, 0).start),
+            )?;
             trace.counter(process, "MHz", span(250, 0).start, 1800.0)?;
             trace.counter(process, "MHz", span(500, 0).start, f64::NAN)
         });

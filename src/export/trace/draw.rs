@@ -92,7 +92,7 @@ pub fn draw(
                 // Viewers drop an arrow that points back in time, as clock error can make it do.
                 let latest = (scene.slices[flow.to].span.clip(window).end.0 - 1).max(to.1.0);
                 let arrival = to.1.max(from.1.min(Timestamp(latest)));
-                writer.flow_in(flow.category, flow.category, from, (to.0, arrival))?;
+                writer.flow(flow.category, flow.category, from, (to.0, arrival))?;
             }
         }
         if !scene.counters.is_empty() {
