@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use rayon::prelude::*;
 
 use crate::config::Config;
+use crate::digest::{Inputs, Settings};
 use crate::output::file::Staged;
-use crate::read::{self, Capture, Discovery, LoadOptions, Source};
-use crate::report::{self, Diagnosis, Report};
+use crate::read::Source;
+use crate::report::{self, Report};
 use crate::text::Language;
 
 pub struct Request<'a> {
@@ -23,36 +23,11 @@ pub struct Request<'a> {
 /// Each profile is reduced to its diagnosis and dropped, so memory does not grow with their number.
 /// A capture that cannot be read becomes a warning, unless none can.
 pub fn advise(request: &Request) -> Result<Report> {
-    let Discovery { captures, mut warnings } = read::discover(request.path)?;
-    let progress = read::progress_over(&captures, request.source);
-    let extras = ["peak_memory", "graph_fusion", "capture_quality"]
-        .iter()
-        .any(|id| request.checks.contains(id));
-    let options = LoadOptions { source: request.source, extras, progress: Some(&progress) };
-    let diagnose = |capture: &Capture| -> Result<Vec<Diagnosis>> {
-        read::load(capture, options)?
-            .iter()
-            .map(|profile| report::diagnose(profile, request.config, request.step))
-            .collect()
-    };
-    // A thread that waits for others takes on more work, so only whole batches bound what is open.
-    let batches = captures.chunks(rayon::current_num_threads());
-    let outcomes = batches.flat_map(|batch| batch.par_iter().map(diagnose).collect::<Vec<_>>());
-
-    let (mut diagnoses, mut first_error) = (Vec::new(), None);
-    for (capture, outcome) in captures.iter().zip(outcomes) {
-        match outcome {
-            Ok(found) => diagnoses.extend(found),
-            Err(error) => {
-                warnings.push(read::as_warning(&capture.info.path, &error));
-                first_error.get_or_insert(error);
-            }
-        }
-    }
-    match first_error.filter(|_| diagnoses.is_empty()) {
-        Some(error) => Err(error),
-        None => Ok(report::combine(diagnoses, warnings, |id| request.checks.contains(&id))),
-    }
+    let settings = Settings { config: request.config, source: request.source, step: request.step };
+    let mut diagnoses = Vec::new();
+    let warnings = Inputs::find(request.path)?
+        .for_each(settings, |digest| diagnoses.push(digest.diagnosis))?;
+    Ok(report::combine(diagnoses, warnings, |id| request.checks.contains(&id)))
 }
 
 /// Writes the page, the workbook and any tuning file, all or none, and returns their paths.

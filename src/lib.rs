@@ -11,6 +11,7 @@ mod analysis;
 mod checks;
 mod cli;
 mod config;
+mod digest;
 mod error;
 mod export;
 mod flamegraph;

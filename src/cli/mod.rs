@@ -2,6 +2,7 @@
 
 mod advisor;
 mod export;
+mod digest;
 mod flags;
 mod flamegraph;
 mod fusion_trace;
@@ -36,6 +37,8 @@ enum Command {
     Flamegraph(flamegraph::Arguments),
     /// Merge an MxRec log with NPU kernels, and name the pipe that the device waits for
     FusionTrace(fusion_trace::Arguments),
+    /// Reduce each rank to a small file that `advisor` and `cluster` read in its place
+    Digest(digest::Arguments),
     /// List the captures under a path, with what each has and lacks
     Inspect(inspect::Arguments),
     /// From a kernel to its pipeline stalls, through the CANN simulator
@@ -77,6 +80,7 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Advisor(command) => advisor::run(command),
         Command::Flamegraph(arguments) => flamegraph::run(&arguments),
         Command::FusionTrace(arguments) => fusion_trace::run(&arguments),
+        Command::Digest(arguments) => digest::run(&arguments),
         Command::Inspect(arguments) => inspect::run(&arguments),
         Command::SimulatorInsight(arguments) => simulator::run(*arguments),
         Command::Export(arguments) => export::run(arguments),

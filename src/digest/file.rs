@@ -1,0 +1,128 @@
+//! A digest on disk: one line of JSON that says what it is, then Zstandard-packed JSON with a
+//! checksum.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+use anyhow::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{Digest, Settings};
+use crate::error::file_error;
+use crate::model::Warning;
+use crate::output::file::Staged;
+
+pub const EXTENSION: &str = "digest";
+const FORMAT: &str = "msprof-analyze digest";
+const VERSION: u32 = 1;
+const MAX_HEADER_BYTES: u64 = 1 << 20;
+const MAKE_AGAIN: &str = "run `msprof-analyze digest` again; it redoes only what is missing";
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Header {
+    format: String,
+    version: u32,
+    /// The version of the program that wrote it.
+    program: String,
+    pub rank: Option<u32>,
+    /// The capture that it stands for.
+    pub path: String,
+    /// How many captures lay beside it, itself included.
+    pub captures: usize,
+    /// A hash of the configuration file, if there was one.
+    pub config: Option<String>,
+    pub step: Option<i64>,
+    /// A hash of the names, sizes and times of the capture's files.
+    fingerprint: String,
+}
+
+/// One capture: a digest per device, or else the reason why there is none.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Body {
+    pub digests: Vec<Digest>,
+    pub warnings: Vec<Warning>,
+}
+
+impl Header {
+    pub fn new(
+        rank: Option<u32>,
+        path: &Path,
+        captures: usize,
+        settings: Settings,
+        fingerprint: String,
+    ) -> Self {
+        Self {
+            format: FORMAT.into(),
+            version: VERSION,
+            program: env!("CARGO_PKG_VERSION").into(),
+            rank,
+            path: path.display().to_string(),
+            captures,
+            config: settings.config_hash(),
+            step: settings.step,
+            fingerprint,
+        }
+    }
+}
+
+impl Settings<'_> {
+    pub(super) fn config_hash(&self) -> Option<String> {
+        std::fs::read(&self.config.path).ok().map(|content| hash(&content))
+    }
+}
+
+pub fn hash(bytes: &[u8]) -> String {
+    format!("{:032x}", twox_hash::XxHash3_128::oneshot(bytes))
+}
+
+pub fn write(path: &Path, header: &Header, body: &Body) -> Result<()> {
+    let staged = Staged::write(path, |out| {
+        writeln!(out, "{}", serde_json::to_string(header)?)?;
+        let mut packer = zstd::Encoder::new(out, zstd::DEFAULT_COMPRESSION_LEVEL)?;
+        packer.include_checksum(true)?;
+        io::copy(&mut &serde_json::to_vec(body)?[..], &mut packer)?;
+        packer.finish()?;
+        Ok(())
+    });
+    staged?.publish().map(drop)
+}
+
+pub fn read_header(path: &Path) -> Result<Header> {
+    Ok(open(path)?.0)
+}
+
+pub fn read_body(path: &Path) -> Result<Body> {
+    let json = zstd::decode_all(open(path)?.1).map_err(|cause| damaged(path, cause))?;
+    serde_json::from_slice(&json).map_err(|cause| damaged(path, cause))
+}
+
+fn open(path: &Path) -> Result<(Header, BufReader<File>)> {
+    /// The two fields that every version has.
+    #[derive(Deserialize)]
+    struct Label {
+        format: String,
+        version: u32,
+    }
+    let unreadable =
+        |cause| file_error(path, format_args!("cannot be read: {cause}"), "check its permissions");
+    let mut input = BufReader::new(File::open(path).map_err(unreadable)?);
+    let mut line = Vec::new();
+    input.by_ref().take(MAX_HEADER_BYTES).read_until(b'\n', &mut line).map_err(unreadable)?;
+    let label = serde_json::from_slice(&line).ok().filter(|label: &Label| label.format == FORMAT);
+    match label.map(|label| label.version) {
+        None => Err(damaged(path, "it does not start as a digest does")),
+        Some(VERSION) => {
+            Ok((serde_json::from_slice(&line).map_err(|cause| damaged(path, cause))?, input))
+        }
+        Some(other) => Err(file_error(
+            path,
+            format_args!("the digest is of version {other}, and this program reads {VERSION}"),
+            "make and read the digests with the same version of msprof-analyze",
+        )),
+    }
+}
+
+fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
+    file_error(path, format_args!("the digest is damaged ({cause})"), MAKE_AGAIN)
+}

@@ -1,0 +1,140 @@
+//! What lies under a path, as a stream of digests.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use rayon::prelude::*;
+use walkdir::WalkDir;
+
+use super::file::{self, Body, EXTENSION, Header};
+use super::{Digest, Settings};
+use crate::error::usage_error;
+use crate::model::Warning;
+use crate::output::console::Progress;
+use crate::read::{self, Capture, Discovery, LoadOptions};
+use crate::text::text;
+
+pub enum Inputs {
+    Profiles(Discovery),
+    Digests { root: PathBuf, files: Vec<PathBuf> },
+}
+
+impl Inputs {
+    /// Where there are both, the profiles win: they cannot be stale.
+    pub fn find(path: &Path) -> Result<Self> {
+        let is_digest = |path: &Path| path.extension().is_some_and(|end| end == EXTENSION);
+        let stored = |files| Self::Digests { root: path.to_owned(), files };
+        if is_digest(path) && path.is_file() {
+            return Ok(stored(vec![path.to_owned()]));
+        }
+        read::discover(path).map(Self::Profiles).or_else(|error| {
+            let entries = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
+            let files: Vec<PathBuf> = entries
+                .flatten()
+                .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+                .filter(|entry| entry.file_type().is_file() && is_digest(entry.path()))
+                .map(walkdir::DirEntry::into_path)
+                .collect();
+            if files.is_empty() { Err(error) } else { Ok(stored(files)) }
+        })
+    }
+
+    /// Hands over each digest, by rank. Only a few profiles are in memory at a time. An input
+    /// that cannot be read becomes a warning, unless none can.
+    pub fn for_each(self, settings: Settings, take: impl FnMut(Digest)) -> Result<Vec<Warning>> {
+        match self {
+            Self::Profiles(Discovery { captures, warnings }) => {
+                let progress = read::progress_over(&captures, settings.source);
+                let reduce = |capture: &Capture| {
+                    let digests = digest_capture(capture, settings, &progress)?;
+                    Ok(Body { digests, warnings: Vec::new() })
+                };
+                let paths = captures.iter().map(|capture| capture.info.path.as_path());
+                gather(paths.zip(in_batches(&captures, &reduce)), warnings, take)
+            }
+            Self::Digests { root, files } => {
+                let mut files: Vec<(Option<Header>, PathBuf)> =
+                    files.into_iter().map(|path| (file::read_header(&path).ok(), path)).collect();
+                files.sort_by_cached_key(|(header, _)| {
+                    header.as_ref().map(|header| (header.rank, PathBuf::from(&header.path)))
+                });
+                for (header, path) in &files {
+                    header.iter().try_for_each(|header| check_settings(header, path, settings))?;
+                }
+                let read = |(_, path): &(_, PathBuf)| file::read_body(path);
+                let paths = files.iter().map(|(_, path)| path.as_path());
+                let warnings = unfinished(&root, &files).into_iter().collect();
+                gather(paths.zip(in_batches(&files, &read)), warnings, take)
+            }
+        }
+    }
+}
+
+pub(super) fn digest_capture(
+    capture: &Capture,
+    settings: Settings,
+    progress: &Progress,
+) -> Result<Vec<Digest>> {
+    let options = LoadOptions { source: settings.source, extras: true, progress: Some(progress) };
+    read::load(capture, options)?.iter().map(|profile| Digest::of(profile, settings)).collect()
+}
+
+/// A thread that waits for others takes on more work, so only whole batches bound what is open.
+pub(super) fn in_batches<'a, T: Sync, R: Send>(
+    items: &'a [T],
+    work: &'a (impl Fn(&T) -> R + Sync),
+) -> impl Iterator<Item = R> {
+    let batches = items.chunks(rayon::current_num_threads());
+    batches.flat_map(move |batch| batch.par_iter().map(work).collect::<Vec<_>>())
+}
+
+fn gather<'a>(
+    outcomes: impl Iterator<Item = (&'a Path, Result<Body>)>,
+    mut warnings: Vec<Warning>,
+    mut take: impl FnMut(Digest),
+) -> Result<Vec<Warning>> {
+    let (mut found_any, mut first_error) = (false, None);
+    for (path, outcome) in outcomes {
+        match outcome {
+            Ok(body) => {
+                found_any |= !body.digests.is_empty();
+                body.digests.into_iter().for_each(&mut take);
+                warnings.extend(body.warnings);
+            }
+            Err(error) => {
+                warnings.push(read::as_warning(path, &error));
+                first_error.get_or_insert(error);
+            }
+        }
+    }
+    let recorded = || {
+        let reason = warnings.last().map(|last| format!("{}: {}", last.file, last.message.en));
+        anyhow::anyhow!("no digest holds a profile; {}", reason.unwrap_or_default())
+    };
+    if found_any { Ok(warnings) } else { Err(first_error.unwrap_or_else(recorded)) }
+}
+
+/// The checks ran when the digest was made, so it is too late to give them other settings.
+fn check_settings(header: &Header, path: &Path, settings: Settings) -> Result<()> {
+    let flag = if settings.step.is_some() && settings.step != header.step {
+        "--step"
+    } else if settings.config_hash().is_some_and(|hash| Some(hash) != header.config) {
+        "--config"
+    } else {
+        return Ok(());
+    };
+    Err(usage_error(
+        format_args!("{}: the digest was not made with this {flag}", path.display()),
+        format_args!("give the same {flag} to `msprof-analyze digest`, or pass the profiles"),
+    ))
+}
+
+fn unfinished(root: &Path, files: &[(Option<Header>, PathBuf)]) -> Option<Warning> {
+    let expected = files.iter().filter_map(|(header, _)| Some(header.as_ref()?.captures)).max()?;
+    let found = files.len();
+    let message = text!(
+        "only {found} of {expected} captures have a digest; run `msprof-analyze digest` again",
+        "{expected} 份采集中只有 {found} 份生成了摘要；请重新运行 `msprof-analyze digest`"
+    );
+    (found < expected && root.is_dir()).then(|| Warning::damage(root, message))
+}

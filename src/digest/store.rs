@@ -1,0 +1,98 @@
+//! Keeps a folder of digests up to date with a folder of profiles.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::file::{self, Body, EXTENSION, Header};
+use super::inputs::{digest_capture, in_batches};
+use super::{Settings, Shard};
+use crate::model::Warning;
+use crate::read::{self, Capture, Discovery, InputFile};
+
+/// What one worker did.
+#[derive(Default, Serialize)]
+pub struct Tally {
+    pub written: Vec<String>,
+    /// Those that were already there, whole and current.
+    pub kept: Vec<String>,
+    /// Captures that could not be read. Each has a digest that says so.
+    pub failed: Vec<String>,
+    pub profile_bytes: u64,
+    pub digest_bytes: u64,
+    pub warnings: Vec<Warning>,
+}
+
+/// Workers share nothing: each file has one owner, and appears whole or not at all.
+pub fn write_all(root: &Path, folder: &Path, shard: Shard, settings: Settings) -> Result<Tally> {
+    let Discovery { captures, warnings } = read::discover(root)?;
+    let total = captures.len();
+    let own: Vec<Capture> =
+        (0..).zip(captures).filter(|own| shard.owns(own.0)).map(|own| own.1).collect();
+    let progress = read::progress_over(&own, settings.source);
+    let update = |capture: &Capture| -> Result<(PathBuf, Option<Body>)> {
+        // What discovery had to say travels with the first capture.
+        let is_first = shard.owns(0) && std::ptr::eq(capture, &own[0]);
+        let general = if is_first { &warnings[..] } else { &[] };
+        let path = folder.join(file_name(root, capture));
+        let fingerprint = fingerprint(capture, settings, general);
+        let header =
+            Header::new(capture.info.rank, &capture.info.path, total, settings, fingerprint);
+        if file::read_header(&path).is_ok_and(|found| found == header)
+            && file::read_body(&path).is_ok_and(|body| !body.digests.is_empty())
+        {
+            return Ok((path, None));
+        }
+        let mut body = Body { warnings: general.to_vec(), ..Body::default() };
+        match digest_capture(capture, settings, &progress) {
+            Ok(digests) => body.digests = digests,
+            Err(error) => body.warnings.push(read::as_warning(&capture.info.path, &error)),
+        }
+        file::write(&path, &header, &body)?;
+        Ok((path, Some(body)))
+    };
+
+    let mut tally = Tally::default();
+    for (capture, outcome) in own.iter().zip(in_batches(&own, &update)) {
+        let (path, body) = outcome?;
+        tally.profile_bytes += files(capture).map(|file| file.size).sum::<u64>();
+        tally.digest_bytes += path.metadata().map_or(0, |metadata| metadata.len());
+        let Some(Body { digests, warnings }) = body else {
+            tally.kept.push(path.display().to_string());
+            continue;
+        };
+        match digests.is_empty() {
+            true => tally.failed.push(capture.info.path.display().to_string()),
+            false => tally.written.push(path.display().to_string()),
+        }
+        tally.warnings.extend(warnings);
+        tally.warnings.extend(digests.into_iter().flat_map(|digest| digest.diagnosis.warnings));
+    }
+    Ok(tally)
+}
+
+fn files(capture: &Capture) -> impl Iterator<Item = &InputFile> {
+    capture.files.values().flatten()
+}
+
+/// A newer capture of a rank takes the name of the older one, and so replaces it.
+fn file_name(root: &Path, capture: &Capture) -> String {
+    let path = &capture.info.path;
+    let below = path.strip_prefix(root).unwrap_or(path);
+    let tag = |path: &Path| file::hash(path.as_os_str().as_encoded_bytes())[..12].to_owned();
+    match (capture.info.rank, below.parent().filter(|folder| !folder.as_os_str().is_empty())) {
+        (Some(rank), None) => format!("rank{rank}.{EXTENSION}"),
+        (Some(rank), Some(folder)) => format!("rank{rank}-{}.{EXTENSION}", tag(folder)),
+        (None, _) => format!("profile-{}.{EXTENSION}", tag(path)),
+    }
+}
+
+fn fingerprint(capture: &Capture, settings: Settings, warnings: &[Warning]) -> String {
+    // A member of an archive is as old as the archive.
+    let modified =
+        |path: &Path| path.ancestors().find_map(|path| path.metadata().ok()?.modified().ok());
+    let files: Vec<_> =
+        files(capture).map(|file| (&file.path, file.size, modified(&file.path))).collect();
+    file::hash(format!("{:?}", (files, settings.source, warnings)).as_bytes())
+}
