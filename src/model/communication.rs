@@ -11,6 +11,9 @@ pub struct Collective {
     pub group_label: Name,
     /// See [`group_hash`](super::group_hash).
     pub group_hash: Option<u64>,
+    /// The size of its tensor, in elements of `data_type`.
+    pub elements: Option<u64>,
+    pub data_type: Name,
     /// In start order. Empty below profiler level 1.
     pub planes: Vec<PlaneTask>,
     pub traffic: Option<Traffic>,

@@ -14,6 +14,7 @@ pub struct Info {
     pub rank: Option<u32>,
     pub device: Option<u32>,
     pub host_name: Option<String>,
+    pub host_uid: Option<String>,
     pub settings: Settings,
     /// By component, such as `cann` and `torch_npu`.
     pub versions: BTreeMap<String, String>,
@@ -22,6 +23,8 @@ pub struct Info {
     pub groups: Vec<Group>,
     /// The sizes of `distributed_args`, such as `pipeline_model_parallel_size`.
     pub parallelism: BTreeMap<String, u32>,
+    /// All of `distributed_args`, as recorded.
+    pub distributed_args: Option<serde_json::Map<String, serde_json::Value>>,
     pub chip: Chip,
 }
 

@@ -7,6 +7,7 @@ mod host;
 mod info;
 mod memory;
 mod names;
+pub mod tables;
 mod warning;
 
 use std::sync::Arc;
@@ -32,6 +33,7 @@ pub struct Profile {
     /// In start order.
     pub step_marks: Vec<StepMark>,
     pub step_totals: Vec<StepTotals>,
+    pub tables: Arc<tables::Tables>,
     pub memory: Memory,
     pub graph: Vec<GraphNode>,
     pub warnings: Vec<Warning>,
@@ -76,7 +78,6 @@ pub struct StepMark {
 #[derive(Clone, Copy, Debug)]
 pub struct StepTotals {
     pub id: Option<i64>,
-    pub device: Option<u32>,
     pub computing: Nanos,
     pub exposed_communication: Nanos,
     pub free: Nanos,

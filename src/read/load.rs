@@ -13,7 +13,8 @@ use super::intern::SharedNames;
 use super::recording::Recording;
 use super::{graph_dump, kernel_table, memory_tables, raw, step_table, trace, traffic};
 use crate::error::{FileError, file_error};
-use crate::model::{Format, Memory, Profile, Warning};
+use crate::model::tables::Tables;
+use crate::model::{Format, Info, Memory, Profile, Warning};
 use crate::output::console::Progress;
 use crate::text::Text;
 
@@ -71,8 +72,8 @@ pub fn load(capture: &Capture, options: LoadOptions) -> Result<Vec<Profile>> {
         && device.overlap.computing.is_empty()
         && device.overlap.communication.is_empty()
         && host.threads().next().is_none()
-        && supplements.steps.is_empty()
-        && supplements.traffic.is_empty();
+        && supplements.tables.steps.is_empty()
+        && supplements.tables.operations.is_empty();
     if nothing {
         return Err(nothing_usable(capture, &recording.warnings));
     }
@@ -86,6 +87,20 @@ fn unparsed(capture: &Capture) -> Result<Vec<Profile>> {
     let recording = decoded.ok_or_else(|| not_exported(capture))?;
     let supplements = Supplements::default();
     Ok(assemble::profiles(capture.info.clone(), recording, supplements, names.into_inner()))
+}
+
+/// The exporter's summaries alone. They are a small part of a capture, and read in no time.
+pub fn load_tables(capture: &Capture, source: Source) -> Result<(Info, Tables, Vec<Warning>)> {
+    let options = LoadOptions { source, ..LoadOptions::default() };
+    let loader = Loader { capture, options, names: &SharedNames::default() };
+    let (supplements, losses) = loader.supplements()?;
+    let (mut info, mut warnings) =
+        (capture.info.clone(), [&capture.warnings[..], &losses].concat());
+    if source.prefers_database(capture) {
+        let recorded = loader.optional(Role::Database, &mut warnings, database::read_info)?;
+        assemble::complete_info(&mut info, recorded);
+    }
+    Ok((info, supplements.tables, warnings))
 }
 
 struct Loader<'a> {
@@ -184,16 +199,17 @@ impl Loader<'_> {
         let warnings = &mut Vec::new();
         let from_database =
             self.options.source.prefers_database(self.capture) && self.capture.has(Role::Analysis);
+        let Tables { steps, operations, links } = &mut found.tables;
         if !from_database {
-            found.steps = self.optional(Role::StepTable, warnings, step_table::read)?;
-            found.traffic =
-                self.optional(Role::Traffic, warnings, |file| traffic::read(file, self.names))?;
+            *steps = self.optional(Role::StepTable, warnings, step_table::read)?;
+            *operations = self.optional(Role::Traffic, warnings, traffic::read)?.operations;
+            *links = self.optional(Role::Links, warnings, traffic::read)?.links;
         }
-        if found.steps.is_empty() || found.traffic.is_empty() {
-            let analysis =
-                self.optional(Role::Analysis, warnings, |file| analysis::read(file, self.names))?;
-            found.steps = if found.steps.is_empty() { analysis.steps } else { found.steps };
-            found.traffic = if found.traffic.is_empty() { analysis.traffic } else { found.traffic };
+        if steps.is_empty() || operations.is_empty() || links.is_empty() {
+            let analysis = self.optional(Role::Analysis, warnings, analysis::read)?;
+            fill(steps, analysis.steps);
+            fill(operations, analysis.operations);
+            fill(links, analysis.links);
         }
         if self.options.extras {
             found.graph = self.optional(Role::Graph, warnings, graph_dump::read)?;
@@ -223,6 +239,12 @@ impl Loader<'_> {
             }
             result => result,
         }
+    }
+}
+
+fn fill<T>(rows: &mut Vec<T>, fallback: Vec<T>) {
+    if rows.is_empty() {
+        *rows = fallback;
     }
 }
 

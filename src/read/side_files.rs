@@ -48,6 +48,7 @@ pub fn apply_metadata(key: &str, value: &Value, info: &mut Info) {
                 Some(entries.iter().map(|(name, value)| (name.clone(), text(value))).collect());
         }
         "distributed_args" => {
+            info.distributed_args = Some(entries.clone());
             let sizes = entries.iter().filter(|(name, _)| name.ends_with("_size"));
             info.parallelism =
                 sizes.filter_map(|(name, size)| Some((name.clone(), unsigned(size)?))).collect();

@@ -1,104 +1,84 @@
-//! `communication.json`: the vendor's analysis of each collective.
+//! `communication.json` and `communication_matrix.json`: the vendor's analysis of each collective.
 
 use std::fmt;
 
 use anyhow::Result;
-use serde::Deserialize;
 use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
 
 use super::input::InputFile;
-use super::intern::SharedNames;
-use crate::model::{Collective, LinkTraffic, Task, Traffic, Warning};
+use crate::model::tables::{LinkRow, Operation, OperationKey, Record, Tables};
+use crate::model::{Collective, LinkTraffic, Names, Task, Traffic, Warning};
 use crate::text::text;
 use crate::time::{Nanos, Span, Timestamp};
 
-/// One operation, in the units of the vendor's tables: µs for the start, else ms and 10^6 bytes.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Times {
-    #[serde(rename = "Start Timestamp(us)")]
-    pub start: Option<f64>,
-    #[serde(rename = "Elapse Time(ms)")]
-    pub elapsed: Option<f64>,
-    #[serde(rename = "Transit Time(ms)")]
-    pub transit: Option<f64>,
-    #[serde(rename = "Wait Time(ms)")]
-    pub wait: Option<f64>,
+/// `None` for a row that has no start.
+pub fn collective(Operation { key, record }: &Operation, names: &mut Names) -> Option<Collective> {
+    let times = record.times;
+    let start = times.start.filter(|&start| start > 0.0)?;
+    let start = Timestamp((start as i64).saturating_mul(1000)) + Nanos::from_micros(start.fract());
+    let millis = |value: f64| Nanos::from_millis(value.max(0.0));
+    let task = Task {
+        span: Span::at(start, millis(times.elapsed)),
+        name: names.intern(&key.name),
+        recorded_step: key.step,
+        ..Task::default()
+    };
+    let used = record.transfers.iter().filter(|(_, transfer)| transfer.size > 0.0);
+    let links = used.map(|(transport, transfer)| LinkTraffic {
+        transport: transport.clone(),
+        bytes: transfer.size * 1e6,
+        time: Nanos::from_millis(transfer.time),
+    });
+    let traffic = Traffic {
+        transit: millis(times.transit),
+        wait: millis(times.wait),
+        links: links.collect(),
+    };
+    let group_hash = key.group.parse().ok();
+    Some(Collective { task, group_hash, traffic: Some(traffic), ..Collective::default() })
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Transfer {
-    #[serde(rename = "Transit Size(MB)")]
-    pub size: Option<f64>,
-    #[serde(rename = "Transit Time(ms)")]
-    pub time: Option<f64>,
-}
-
-impl Times {
-    /// `None` for a summary row, which has no start.
-    pub fn collective(
-        &self,
-        name: &str,
-        group: &str,
-        step: &str,
-        names: &SharedNames,
-    ) -> Option<Collective> {
-        let start = self.start.filter(|&start| start > 0.0 && !name.starts_with("Total"))?;
-        let start =
-            Timestamp((start as i64).saturating_mul(1000)) + Nanos::from_micros(start.fract());
-        let millis = |value: Option<f64>| Nanos::from_millis(value.unwrap_or(0.0).max(0.0));
-        let task = Task {
-            span: Span::at(start, millis(self.elapsed)),
-            name: names.lock().intern(name),
-            recorded_step: step.trim_start_matches("step").parse().ok(),
-            ..Task::default()
-        };
-        let traffic =
-            Traffic { transit: millis(self.transit), wait: millis(self.wait), links: Vec::new() };
-        Some(Collective {
-            task,
-            group_hash: group.parse().ok(),
-            traffic: Some(traffic),
-            ..Collective::default()
-        })
-    }
-}
-
-impl Transfer {
-    /// A transport is counted once, however often the table repeats it.
-    pub fn add_to(&self, collective: &mut Collective, transport: &str) {
-        let bytes = self.size.unwrap_or(0.0) * 1e6;
-        let unlisted = |traffic: &&mut Traffic| bytes > 0.0 && traffic.over(transport).is_none();
-        if let Some(traffic) = collective.traffic.as_mut().filter(unlisted) {
-            let time = Nanos::from_millis(self.time.unwrap_or(0.0));
-            traffic.links.push(LinkTraffic { transport: transport.to_owned(), bytes, time });
-        }
-    }
-}
-
-pub fn read(file: &InputFile, names: &SharedNames) -> Result<(Vec<Collective>, Vec<Warning>)> {
+/// Either file: they nest alike, and differ in what an operation holds.
+pub fn read(file: &InputFile) -> Result<(Tables, Vec<Warning>)> {
     let content = file.read_text()?;
-    let mut collectives = Vec::new();
-    let root = Node { key: "", step: "", names, collectives: &mut collectives };
+    let mut tables = Tables::default();
+    let root = Node { key: "", step: "", tables: &mut tables };
     let failure = root.deserialize(&mut serde_json::Deserializer::from_str(&content)).err();
     let warning = failure.map(|cause| {
-        let kept = collectives.len();
-        let message = text!(
-            "the JSON is damaged ({cause}); the {kept} collectives before that are used",
-            "JSON 已损坏（{cause}）；使用损坏处之前的 {kept} 个通信算子"
-        );
+        let message = match tables.operations.len() {
+            0 if !tables.links.is_empty() => text!(
+                "the JSON is damaged ({cause}); the links before that are used",
+                "JSON 已损坏（{cause}）；使用损坏处之前的链路数据"
+            ),
+            kept => text!(
+                "the JSON is damaged ({cause}); the {kept} collectives before that are used",
+                "JSON 已损坏（{cause}）；使用损坏处之前的 {kept} 个通信算子"
+            ),
+        };
         Warning::damage(&file.path, message)
     });
-    Ok((collectives, warning.into_iter().collect()))
+    Ok((tables, warning.into_iter().collect()))
 }
 
 /// Any object of the file. Operations lie under a step and a kind, or at the top in msprof's file.
 struct Node<'a> {
     key: &'a str,
     step: &'a str,
-    names: &'a SharedNames,
-    collectives: &'a mut Vec<Collective>,
+    tables: &'a mut Tables,
+}
+
+impl Node<'_> {
+    /// `None` for a summary, which repeats the operations.
+    fn operation_key(&self) -> Option<OperationKey> {
+        let (name, group) = self.key.split_once('@').unwrap_or((self.key, ""));
+        Some(OperationKey::new(self.step, name, group)).filter(|key| !key.is_summary())
+    }
+}
+
+/// The two positions in a key like `0-1`.
+fn link_ends(key: &str) -> Option<(u32, u32)> {
+    let (from, to) = key.split_once('-')?;
+    Some((from.parse().ok()?, to.parse().ok()?))
 }
 
 impl<'de> DeserializeSeed<'de> for Node<'_> {
@@ -117,32 +97,26 @@ impl<'de> Visitor<'de> for Node<'_> {
     }
 
     fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<(), M::Error> {
-        let mut times: Option<Times> = None;
-        let mut transfers: indexmap::IndexMap<String, Transfer> = indexmap::IndexMap::new();
+        let (mut times, mut transfers, mut has_links) = (None, indexmap::IndexMap::new(), false);
         while let Some(key) = map.next_key::<String>()? {
-            match key.as_str() {
-                "Communication Time Info" => times = Some(map.next_value()?),
-                "Communication Bandwidth Info" => transfers = map.next_value()?,
-                _ if times.is_some() => drop(map.next_value::<IgnoredAny>()?),
-                key => {
+            match (key.as_str(), link_ends(&key)) {
+                ("Communication Time Info", _) => times = Some(map.next_value()?),
+                ("Communication Bandwidth Info", _) => transfers = map.next_value()?,
+                (_, Some((from, to))) => {
+                    let load = map.next_value()?;
+                    let row = self.operation_key().map(|key| LinkRow { key, from, to, load });
+                    self.tables.links.extend(row);
+                    has_links = true;
+                }
+                _ if times.is_some() || has_links => drop(map.next_value::<IgnoredAny>()?),
+                (key, _) => {
                     let step = if key.starts_with("step") { key } else { self.step };
-                    map.next_value_seed(Node {
-                        key,
-                        step,
-                        names: self.names,
-                        collectives: self.collectives,
-                    })?;
+                    map.next_value_seed(Node { key, step, tables: self.tables })?;
                 }
             }
         }
-        let (name, group) = self.key.split_once('@').unwrap_or((self.key, ""));
-        if let Some(mut collective) =
-            times.and_then(|times| times.collective(name, group, self.step, self.names))
-        {
-            transfers
-                .iter()
-                .for_each(|(transport, transfer)| transfer.add_to(&mut collective, transport));
-            self.collectives.push(collective);
+        if let (Some(times), Some(key)) = (times, self.operation_key()) {
+            self.tables.operations.push(Operation { key, record: Record { times, transfers } });
         }
         Ok(())
     }

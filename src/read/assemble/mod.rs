@@ -9,10 +9,12 @@ use std::sync::Arc;
 
 pub use self::table::join_table;
 use super::recording::{Recording, sort_by_start};
+use super::traffic;
 use crate::intervals::Intervals;
+use crate::model::tables::{StepRow, Tables};
 use crate::model::{
-    Collective, Counters, Device, Format, GraphNode, Host, Info, Layer, Names, Overlap, Profile,
-    StepMark, StepTotals, Task, Warning,
+    Counters, Device, Format, GraphNode, Host, Info, Layer, Names, Overlap, Profile, StepMark,
+    StepTotals, Task, Warning,
 };
 use crate::text::{Text, counted, text};
 use crate::time::Nanos;
@@ -20,8 +22,7 @@ use crate::time::Nanos;
 /// What comes from other files than the timeline.
 #[derive(Default)]
 pub struct Supplements {
-    pub steps: Vec<StepTotals>,
-    pub traffic: Vec<Collective>,
+    pub tables: Tables,
     pub graph: Vec<GraphNode>,
 }
 
@@ -29,7 +30,7 @@ pub fn profiles(
     mut info: Info,
     recording: Recording,
     supplements: Supplements,
-    names: Names,
+    mut names: Names,
 ) -> Vec<Profile> {
     let Recording {
         host,
@@ -51,7 +52,9 @@ pub fn profiles(
         device.unordered =
             device.overlap.computing.is_empty() && device.overlap.communication.is_empty();
     }
-    let unmatched = collectives::complete(&mut device, supplements.traffic, &info, &names);
+    let tables = Arc::new(supplements.tables);
+    let traffic = tables.operations.iter().filter_map(|row| traffic::collective(row, &mut names));
+    let unmatched = collectives::complete(&mut device, traffic.collect(), &info, &names);
     launches::complete(&mut device, &host, &names);
     let absurd = drop_absurd_counters(&device, &mut counters);
     warnings.extend(
@@ -66,7 +69,7 @@ pub fn profiles(
     let several = devices.len() > 1;
     let mut memory = Some(memory).filter(|_| !several);
     let profile = |(id, device): (Option<u32>, Device)| {
-        let own = |step: &&StepTotals| !several || step.device == id;
+        let own = |step: &&StepRow| !several || step.device == id;
         let mut profile = Profile {
             info: Info {
                 device: id.or(info.device),
@@ -78,7 +81,8 @@ pub fn profiles(
             counters: counters.clone(),
             device,
             step_marks: step_marks.clone(),
-            step_totals: supplements.steps.iter().filter(own).copied().collect(),
+            step_totals: tables.steps.iter().filter(own).filter_map(step_totals).collect(),
+            tables: tables.clone(),
             memory: memory.take().unwrap_or_default(),
             graph: supplements.graph.clone(),
             warnings: warnings.clone(),
@@ -90,8 +94,14 @@ pub fn profiles(
     devices.into_iter().map(profile).collect()
 }
 
+fn step_totals(row: &StepRow) -> Option<StepTotals> {
+    let [computing, exposed_communication, free] =
+        row.totals()?.map(|micros| Nanos::from_micros(micros.max(0.0)));
+    Some(StepTotals { id: row.id, computing, exposed_communication, free })
+}
+
 /// File names and side files win over what the timeline says about itself.
-fn complete_info(info: &mut Info, recorded: Info) {
+pub fn complete_info(info: &mut Info, recorded: Info) {
     if recorded.format == Format::Kineto {
         info.format = Format::Kineto;
     }
@@ -99,6 +109,8 @@ fn complete_info(info: &mut Info, recorded: Info) {
     info.rank = info.rank.or(recorded.rank);
     info.device = info.device.or(recorded.device);
     info.host_name = info.host_name.take().or(recorded.host_name);
+    info.host_uid = recorded.host_uid;
+    info.distributed_args = info.distributed_args.take().or(recorded.distributed_args);
     info.chip.name = recorded.chip.name;
     info.settings.records_gc |= recorded.settings.records_gc;
     info.environment = info.environment.take().or(recorded.environment);

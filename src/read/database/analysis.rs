@@ -3,75 +3,133 @@
 use anyhow::Result;
 use indexmap::IndexMap;
 
-use crate::model::{Collective, StepTotals, Warning};
+use crate::model::Warning;
+use crate::model::tables::{
+    LinkLoad, LinkRow, Operation, OperationKey, Record, StepRow, Tables, Times, Transfer,
+};
 use crate::read::input::InputFile;
-use crate::read::intern::SharedNames;
 use crate::read::sqlite::{Database, Field};
-use crate::read::traffic::{Times, Transfer};
-use crate::time::Nanos;
 
 pub const TELLING_TABLES: [&str; 2] = ["StepTraceTime", "CommAnalyzerTime"];
 
-#[derive(Default)]
-pub struct Analysis {
-    pub steps: Vec<StepTotals>,
-    pub traffic: Vec<Collective>,
-}
-
-pub fn read(file: &InputFile, names: &SharedNames) -> Result<(Analysis, Vec<Warning>)> {
+pub fn read(file: &InputFile) -> Result<(Tables, Vec<Warning>)> {
     let database = Database::open(file)?;
-    let analysis = Analysis { steps: steps(&database), traffic: traffic(&database, names) };
-    Ok((analysis, database.into_warnings()))
+    let tables = Tables {
+        steps: steps(&database),
+        operations: operations(&database),
+        links: links(&database),
+    };
+    Ok((tables, database.into_warnings()))
 }
 
-fn steps(database: &Database) -> Vec<StepTotals> {
+fn steps(database: &Database) -> Vec<StepRow> {
     let mut steps = Vec::new();
-    let columns = ["step", "deviceId", "computing", "communication_not_overlapped", "free"];
-    database.for_each_row("StepTraceTime", columns, |[step, device, computing, exposed, free]| {
-        let time = |field: Field| field.number().map(|micros| Nanos::from_micros(micros.max(0.0)));
-        steps.push(StepTotals {
-            id: step.integer(),
-            device: device.id(),
-            computing: time(computing)?,
-            exposed_communication: time(exposed)?,
-            free: time(free)?,
-        });
-        Some(())
+    let columns: [&str; 11] = std::array::from_fn(|index| match index {
+        0 => "step",
+        1 => "deviceId",
+        _ => StepRow::COLUMNS[index - 2].1,
+    });
+    database.for_each_row("StepTraceTime", columns, |[step, device, values @ ..]| {
+        let row =
+            StepRow { id: step.integer(), device: device.id(), values: values.map(Field::number) };
+        row.totals().map(|_| steps.push(row))
     });
     steps
 }
 
-fn traffic(database: &Database, names: &SharedNames) -> Vec<Collective> {
-    let mut collectives: IndexMap<[String; 3], Collective> = IndexMap::new();
+fn key(step: Field, name: Field, group: Field) -> OperationKey {
+    OperationKey::new(&step.text(), &name.text(), &group.text())
+}
+
+fn or_zero(field: Field) -> f64 {
+    field.number().unwrap_or(0.0)
+}
+
+fn operations(database: &Database) -> Vec<Operation> {
+    let mut records: IndexMap<OperationKey, Record> = IndexMap::new();
     let columns = [
+        "step",
         "hccl_op_name",
         "group_name",
-        "step",
         "start_timestamp",
         "elapse_time",
         "transit_time",
         "wait_time",
+        "synchronization_time",
+        "idle_time",
     ];
-    database.for_each_row("CommAnalyzerTime", columns, |[name, group, step, times @ ..]| {
-        let key = [name, group, step].map(Field::text);
-        let [start, elapsed, transit, wait] = times.map(Field::number);
-        let collective =
-            Times { start, elapsed, transit, wait }.collective(&key[0], &key[1], &key[2], names);
-        collectives.extend(collective.map(|collective| (key, collective)));
+    database.for_each_row("CommAnalyzerTime", columns, |[step, name, group, start, times @ ..]| {
+        let [elapsed, transit, wait, synchronization, idle] = times.map(or_zero);
+        let start = start.number();
+        let times =
+            Times { start, elapsed, transit, wait, synchronization, idle, ..Times::default() };
+        records.entry(key(step, name, group)).or_default().times = times.with_ratios();
         Some(())
     });
-    let columns =
-        ["hccl_op_name", "group_name", "step", "transport_type", "transit_size", "transit_time"];
-    database.for_each_row(
-        "CommAnalyzerBandwidth",
-        columns,
-        |[name, group, step, transport, size, time]| {
-            if let Some(collective) = collectives.get_mut(&[name, group, step].map(Field::text)) {
-                Transfer { size: size.number(), time: time.number() }
-                    .add_to(collective, &transport.text());
-            }
-            Some(())
-        },
-    );
-    collectives.into_values().collect()
+    add_transfers(database, &mut records);
+    let operations = records.into_iter().map(|(key, record)| Operation { key, record });
+    operations.filter(|operation| !operation.key.is_summary()).collect()
+}
+
+/// There is a row per packet size, and each repeats the figures of its whole transport.
+fn add_transfers(database: &Database, records: &mut IndexMap<OperationKey, Record>) {
+    let columns = [
+        "step",
+        "hccl_op_name",
+        "group_name",
+        "transport_type",
+        "transit_size",
+        "transit_time",
+        "bandwidth",
+        "large_packet_ratio",
+        "package_size",
+        "count",
+        "total_duration",
+    ];
+    let add = |[step, name, group, transport, figures @ ..]: [Field; 11]| {
+        let [size, time, bandwidth, large, packet, count, duration] = figures.map(or_zero);
+        let Some(record) = records.get_mut(&key(step, name, group)) else { return Some(()) };
+        let transfer = record.transfers.entry(transport.text()).or_insert_with(|| Transfer {
+            size,
+            time,
+            bandwidth,
+            large_packet_ratio: Some(large),
+            ..Transfer::default()
+        });
+        if count > 0.0 {
+            transfer.packets.insert(packet.to_string(), (count as u64, duration));
+        }
+        Some(())
+    };
+    database.for_each_row("CommAnalyzerBandwidth", columns, add);
+}
+
+fn links(database: &Database) -> Vec<LinkRow> {
+    let mut links = Vec::new();
+    let columns = [
+        "step",
+        "hccl_op_name",
+        "group_name",
+        "src_rank",
+        "dst_rank",
+        "transport_type",
+        "transit_size",
+        "transit_time",
+        "op_name",
+    ];
+    let add = |[step, name, group, from, to, transport, size, time, operation]: [Field; 9]| {
+        let load = LinkLoad {
+            transport: transport.text(),
+            time: or_zero(time),
+            size: or_zero(size),
+            operation: Some(operation.text()),
+        };
+        let key = Some(key(step, name, group)).filter(|key| !key.is_summary());
+        if let (Some(key), Some(from), Some(to)) = (key, from.id(), to.id()) {
+            links.push(LinkRow { key, from, to, load });
+        }
+        Some(())
+    };
+    database.for_each_row("CommAnalyzerMatrix", columns, add);
+    links
 }

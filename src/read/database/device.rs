@@ -191,11 +191,22 @@ fn describe_planes(source: &Source, described: &mut FxHashMap<i64, Described>) {
 fn collectives(source: &Source) -> (Vec<Collective>, FxHashMap<i64, usize>) {
     let (mut collectives, mut positions) = (Vec::new(), FxHashMap::default());
     let mut hash_of = source.derived(|id| (!id.is_empty()).then(|| group_hash(id)));
-    let columns = ["startNs", "endNs", "opName", "groupName", "connectionId", "opId", "deviceId"];
+    let columns = [
+        "startNs",
+        "endNs",
+        "opName",
+        "groupName",
+        "connectionId",
+        "opId",
+        "deviceId",
+        "count",
+        "dataType",
+    ];
+    let data_types = source.enumeration("ENUM_HCCL_DATA_TYPE");
     source.database.for_each_row(
         "COMMUNICATION_OP",
         columns,
-        |[start, end, name, group, link, id, device]| {
+        |[start, end, name, group, link, id, device, elements, data_type]| {
             let (span, name, group_label) =
                 (start.until(end)?, source.name(name), source.name(group));
             let task = Task {
@@ -210,6 +221,12 @@ fn collectives(source: &Source) -> (Vec<Collective>, FxHashMap<i64, usize>) {
                 task,
                 group_label,
                 group_hash: hash_of(group_label),
+                elements: elements.integer().and_then(|count| count.try_into().ok()),
+                data_type: data_type
+                    .integer()
+                    .and_then(|id| data_types.get(&id))
+                    .map(|name| source.names.lock().intern(name))
+                    .unwrap_or_default(),
                 ..Collective::default()
             });
             Some(())

@@ -14,7 +14,7 @@ use super::recording::Recording;
 use super::side_files::apply_metadata;
 use super::sqlite::{Database, Field};
 use crate::error::file_error;
-use crate::model::{Allocation, Info, Memory, MemorySample, Name, StepMark};
+use crate::model::{Allocation, Info, Memory, MemorySample, Name, StepMark, Warning};
 
 /// Tables of which a profiler database has at least one.
 pub const TELLING_TABLES: [&str; 4] = ["TASK", "PYTORCH_API", "CANN_API", "COMMUNICATION_OP"];
@@ -94,13 +94,20 @@ impl<'a> Source<'a> {
     }
 }
 
+/// Who made the capture, without its timeline.
+pub fn read_info(file: &InputFile) -> Result<(Info, Vec<Warning>)> {
+    let database = Database::open(file)?;
+    Ok((info(&database), database.into_warnings()))
+}
+
 fn info(database: &Database) -> Info {
     let mut info = Info { from_database: true, ..Info::default() };
     database.for_each_row("RANK_DEVICE_MAP", ["rankId", "deviceId"], |[rank, device]| {
         (info.rank, info.device) = (info.rank.or(rank.id()), info.device.or(device.id()));
         Some(())
     });
-    database.for_each_row("HOST_INFO", ["hostName"], |[name]| {
+    database.for_each_row("HOST_INFO", ["hostName", "hostUid"], |[name, uid]| {
+        info.host_uid = Some(uid.text()).filter(|uid| !uid.is_empty());
         info.host_name = Some(name.text()).filter(|name| !name.is_empty());
         Some(())
     });

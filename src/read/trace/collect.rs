@@ -65,6 +65,9 @@ impl<'a> Args<'a> {
                 b"Call stack" => args.stack = value,
                 b"Input Dims" => args.shapes = value,
                 b"Input type" => args.types = value,
+                // A collective's one tensor.
+                b"count" => args.shapes = value,
+                b"data_type" => args.types = value,
                 b"Task Type" => args.task_type = Some(value),
                 b"dst rank" | b"transport type" | b"notify_id" => args.on_a_plane = true,
                 _ => {}

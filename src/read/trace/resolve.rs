@@ -150,7 +150,15 @@ impl Legend {
         let group_label = names.intern(label.unwrap_or_default());
         let collective = |event: &HostEvent| {
             let task = Task { device: self.devices.get(&lane.pid).copied(), ..task_of(event) };
-            Collective { task, group_label, ..Collective::default() }
+            let tensor = names.detail(event.detail);
+            let elements = names.text(tensor.shapes).parse().ok();
+            Collective {
+                task,
+                group_label,
+                elements,
+                data_type: tensor.types,
+                ..Collective::default()
+            }
         };
         let mut collectives: Vec<Collective> = events.iter().map(collective).collect();
         sort_by_start(&mut collectives, |collective| &collective.task);
