@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::digest::{Inputs, Settings};
 use crate::output::file::Staged;
 use crate::read::Source;
-use crate::report::{self, Report};
+use crate::report::{self, Combiner, Report};
 use crate::text::Language;
 
 pub struct Request<'a> {
@@ -24,10 +24,9 @@ pub struct Request<'a> {
 /// A capture that cannot be read becomes a warning, unless none can.
 pub fn advise(request: &Request) -> Result<Report> {
     let settings = Settings { config: request.config, source: request.source, step: request.step };
-    let mut diagnoses = Vec::new();
-    let warnings = Inputs::find(request.path)?
-        .for_each(settings, |digest| diagnoses.push(digest.diagnosis))?;
-    Ok(report::combine(diagnoses, warnings, |id| request.checks.contains(&id)))
+    let mut combiner = Combiner::default();
+    let warnings = Inputs::find(request.path)?.for_each(settings, |digest| combiner.add(digest))?;
+    Ok(combiner.finish(warnings, request.config, |id| request.checks.contains(&id)))
 }
 
 /// Writes the page, the workbook and any tuning file, all or none, and returns their paths.

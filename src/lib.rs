@@ -10,6 +10,7 @@ mod advisor;
 mod analysis;
 mod checks;
 mod cli;
+mod cluster;
 mod config;
 mod digest;
 mod error;

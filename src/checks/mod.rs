@@ -1,11 +1,13 @@
 //! The advisor's checks. A check is one file here and one line in the registry below. It does no
 //! I/O, and returns drafts that claim time; `pricing` then turns the claims into savings.
 
+mod across;
 mod context;
 mod draft;
 mod engine;
 mod finding;
 mod host_stalls;
+mod late_arrivals;
 mod manual;
 mod pipes;
 mod pricing;
@@ -13,6 +15,7 @@ mod sheet;
 #[cfg(test)]
 mod tests;
 
+pub use across::run_job_checks;
 pub use engine::{run_checks, validate};
 pub use finding::{CheckResult, Evidence, Finding, Priority, Status};
 pub use manual::{explain, find};
@@ -56,6 +59,10 @@ registry! {
     fusible_ops,
     host_bound,
     device_idle,
+    slow_rank,
+    stage_imbalance,
+    rdma_retransmission,
+    slow_link,
     collective_wait,
     packet_size,
     byte_alignment,

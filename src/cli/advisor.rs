@@ -145,20 +145,14 @@ fn diagnose(arguments: &Arguments, family: Option<Family>) -> Result<Exit> {
     Ok(exit)
 }
 
-fn warning_line(warning: &Warning, language: Language) -> String {
+pub(super) fn warning_line(warning: &Warning, language: Language) -> String {
     format!("{}: {}", warning.file, warning.message.get(language))
 }
 
 fn as_agent(arguments: &Arguments, family: Option<Family>) -> Result<Exit> {
     // Programs read the keys, which are sheet names, so they must not follow the locale.
     let language = arguments.presentation.language.unwrap_or(Language::Chinese);
-    let default_log = || {
-        std::env::temp_dir()
-            .join(format!("msprof_analyze_{}.log", jiff::Timestamp::now().as_second()))
-    };
-    let log = std::env::var_os("MSPROF_ANALYZE_LOG_FILE")
-        .filter(|path| !path.is_empty())
-        .map_or_else(default_log, PathBuf::from);
+    let log = agent_log();
     let (line, logged, exit) = match arguments.report(family) {
         Ok(report) => {
             let (exit, reason) = arguments.judge(&report);
@@ -193,7 +187,17 @@ fn as_agent(arguments: &Arguments, family: Option<Family>) -> Result<Exit> {
     Ok(exit)
 }
 
-fn append_to_log(path: &Path, lines: &[String]) -> std::io::Result<()> {
+pub(super) fn agent_log() -> PathBuf {
+    let default_log = || {
+        std::env::temp_dir()
+            .join(format!("msprof_analyze_{}.log", jiff::Timestamp::now().as_second()))
+    };
+    std::env::var_os("MSPROF_ANALYZE_LOG_FILE")
+        .filter(|path| !path.is_empty())
+        .map_or_else(default_log, PathBuf::from)
+}
+
+pub(super) fn append_to_log(path: &Path, lines: &[String]) -> std::io::Result<()> {
     let mut log = std::fs::File::options().create(true).append(true).open(path)?;
     lines.iter().try_for_each(|line| writeln!(log, "{line}"))
 }

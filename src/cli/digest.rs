@@ -7,6 +7,7 @@ use clap::Args;
 use indicatif::DecimalBytes;
 
 use super::Exit;
+use super::advisor::warning_line;
 use super::presentation::Presentation;
 use crate::checks;
 use crate::config::Config;
@@ -50,7 +51,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     let tally = write_all(&arguments.profiling_path, &arguments.output_path, shard, settings)?;
     let language = arguments.presentation.language();
     for warning in &tally.warnings {
-        console::warn(format_args!("{}: {}", warning.file, warning.message.get(language)));
+        console::warn(warning_line(warning, language));
     }
     let summary = summary(&tally, arguments.shard);
     arguments.presentation.print(&tally, |language| terminal::wrap("", summary.get(language)))?;

@@ -2,6 +2,7 @@
 
 mod advisor;
 mod export;
+mod cluster;
 mod digest;
 mod flags;
 mod flamegraph;
@@ -37,6 +38,8 @@ enum Command {
     Flamegraph(flamegraph::Arguments),
     /// Merge an MxRec log with NPU kernels, and name the pipe that the device waits for
     FusionTrace(fusion_trace::Arguments),
+    /// Compare the ranks of a job, and write MindStudio Insight's tables (the default)
+    Cluster(Box<cluster::Arguments>),
     /// Reduce each rank to a small file that `advisor` and `cluster` read in its place
     Digest(digest::Arguments),
     /// List the captures under a path, with what each has and lacks
@@ -61,7 +64,7 @@ pub enum Exit {
 /// The status is 0 with a result, 1 without one, 2 for wrong usage and 3 when a gate trips.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
     let arguments = flags::normalize(arguments.into_iter().map(Into::into));
-    let exit = match Cli::try_parse_from(arguments) {
+    let exit = match Cli::try_parse_from(cluster::as_default(arguments)) {
         Ok(cli) => dispatch(cli.command).unwrap_or_else(|error| {
             console::error(format_args!("{error:#}"));
             if is_usage_error(&error) { Exit::Usage } else { Exit::NoResult }
@@ -80,6 +83,7 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Advisor(command) => advisor::run(command),
         Command::Flamegraph(arguments) => flamegraph::run(&arguments),
         Command::FusionTrace(arguments) => fusion_trace::run(&arguments),
+        Command::Cluster(arguments) => cluster::run(&arguments),
         Command::Digest(arguments) => digest::run(&arguments),
         Command::Inspect(arguments) => inspect::run(&arguments),
         Command::SimulatorInsight(arguments) => simulator::run(*arguments),

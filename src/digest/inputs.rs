@@ -1,5 +1,6 @@
 //! What lies under a path, as a stream of digests.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -7,12 +8,13 @@ use rayon::prelude::*;
 use walkdir::WalkDir;
 
 use super::file::{self, Body, EXTENSION, Header};
-use super::{Digest, Settings};
+use super::{Digest, Identity, Settings};
 use crate::error::usage_error;
 use crate::model::Warning;
+use crate::model::tables::Tables;
 use crate::output::console::Progress;
 use crate::read::{self, Capture, Discovery, LoadOptions};
-use crate::text::text;
+use crate::text::{ranges, text};
 
 pub enum Inputs {
     Profiles(Discovery),
@@ -39,16 +41,101 @@ impl Inputs {
         })
     }
 
+    /// Spares the reading of other ranks, and refuses a rank that is not there. No ranks means all.
+    pub fn of_ranks(mut self, wanted: &BTreeSet<u32>) -> Result<Self> {
+        if wanted.is_empty() {
+            return Ok(self);
+        }
+        let ranks: Vec<Option<u32>> = match &self {
+            Self::Profiles(found) => {
+                found.captures.iter().map(|capture| capture.info.rank).collect()
+            }
+            Self::Digests { files, .. } => {
+                files.iter().map(|path| file::read_header(path).ok()?.rank).collect()
+            }
+        };
+        // Some captures reveal their rank only once they are read.
+        let known: Option<BTreeSet<u32>> = ranks.iter().copied().collect();
+        if let Some(known) = known.filter(|known| !wanted.is_subset(known)) {
+            let [absent, known] = [wanted - &known, known].map(|set| ranges(&Vec::from_iter(set)));
+            return Err(usage_error(
+                format_args!("there is no profile of rank {absent}"),
+                format_args!("the ranks are {known}"),
+            ));
+        }
+        if let Self::Profiles(found) = &mut self {
+            found
+                .captures
+                .retain(|capture| capture.info.rank.is_none_or(|rank| wanted.contains(&rank)));
+        }
+        Ok(self)
+    }
+
     /// Hands over each digest, by rank. Only a few profiles are in memory at a time. An input
     /// that cannot be read becomes a warning, unless none can.
     pub fn for_each(self, settings: Settings, take: impl FnMut(Digest)) -> Result<Vec<Warning>> {
+        self.digests(settings, false, take)
+    }
+
+    /// The same, with [`Digest::statistics`].
+    pub fn for_each_in_full(
+        self,
+        settings: Settings,
+        take: impl FnMut(Digest),
+    ) -> Result<Vec<Warning>> {
+        self.digests(settings, true, take)
+    }
+
+    /// The exporter's tables alone. A trace is opened only for a capture that lacks them.
+    pub fn for_each_table(
+        self,
+        settings: Settings,
+        mut take: impl FnMut(Identity, Tables),
+    ) -> Result<Vec<Warning>> {
+        let reduce = |digest: Digest| (digest.identity, digest.tables, digest.diagnosis.warnings);
+        let from_capture = |capture: &Capture, progress: &Progress| {
+            let (info, tables, warnings) = read::load_tables(capture, settings.source)?;
+            match tables.steps.is_empty() || info.rank.is_none() {
+                true => Ok(digest_capture(capture, settings, false, progress)?
+                    .into_iter()
+                    .map(reduce)
+                    .collect()),
+                false => Ok(vec![(Identity::of(&info), tables, warnings)]),
+            }
+        };
+        let mut own = Vec::new();
+        let general =
+            self.stream(settings, from_capture, reduce, |(identity, tables, warnings)| {
+                own.extend(warnings);
+                take(identity, tables);
+            })?;
+        Ok([general, own].concat())
+    }
+
+    fn digests(
+        self,
+        settings: Settings,
+        in_full: bool,
+        take: impl FnMut(Digest),
+    ) -> Result<Vec<Warning>> {
+        let from_capture = |capture: &Capture, progress: &Progress| {
+            digest_capture(capture, settings, in_full, progress)
+        };
+        self.stream(settings, from_capture, |digest| digest, take)
+    }
+
+    fn stream<T: Send>(
+        self,
+        settings: Settings,
+        from_capture: impl Fn(&Capture, &Progress) -> Result<Vec<T>> + Sync,
+        from_digest: impl Fn(Digest) -> T + Sync,
+        take: impl FnMut(T),
+    ) -> Result<Vec<Warning>> {
         match self {
             Self::Profiles(Discovery { captures, warnings }) => {
                 let progress = read::progress_over(&captures, settings.source);
-                let reduce = |capture: &Capture| {
-                    let digests = digest_capture(capture, settings, &progress)?;
-                    Ok(Body { digests, warnings: Vec::new() })
-                };
+                let reduce =
+                    |capture: &Capture| Ok((from_capture(capture, &progress)?, Vec::new()));
                 let paths = captures.iter().map(|capture| capture.info.path.as_path());
                 gather(paths.zip(in_batches(&captures, &reduce)), warnings, take)
             }
@@ -61,7 +148,10 @@ impl Inputs {
                 for (header, path) in &files {
                     header.iter().try_for_each(|header| check_settings(header, path, settings))?;
                 }
-                let read = |(_, path): &(_, PathBuf)| file::read_body(path);
+                let read = |(_, path): &(_, PathBuf)| {
+                    let Body { digests, warnings } = file::read_body(path)?;
+                    Ok((digests.into_iter().map(&from_digest).collect(), warnings))
+                };
                 let paths = files.iter().map(|(_, path)| path.as_path());
                 let warnings = unfinished(&root, &files).into_iter().collect();
                 gather(paths.zip(in_batches(&files, &read)), warnings, take)
@@ -73,10 +163,12 @@ impl Inputs {
 pub(super) fn digest_capture(
     capture: &Capture,
     settings: Settings,
+    with_statistics: bool,
     progress: &Progress,
 ) -> Result<Vec<Digest>> {
     let options = LoadOptions { source: settings.source, extras: true, progress: Some(progress) };
-    read::load(capture, options)?.iter().map(|profile| Digest::of(profile, settings)).collect()
+    let profiles = read::load(capture, options)?;
+    profiles.iter().map(|profile| Digest::of(profile, settings, with_statistics)).collect()
 }
 
 /// A thread that waits for others takes on more work, so only whole batches bound what is open.
@@ -88,18 +180,18 @@ pub(super) fn in_batches<'a, T: Sync, R: Send>(
     batches.flat_map(move |batch| batch.par_iter().map(work).collect::<Vec<_>>())
 }
 
-fn gather<'a>(
-    outcomes: impl Iterator<Item = (&'a Path, Result<Body>)>,
+fn gather<'a, T>(
+    outcomes: impl Iterator<Item = (&'a Path, Result<(Vec<T>, Vec<Warning>)>)>,
     mut warnings: Vec<Warning>,
-    mut take: impl FnMut(Digest),
+    mut take: impl FnMut(T),
 ) -> Result<Vec<Warning>> {
     let (mut found_any, mut first_error) = (false, None);
     for (path, outcome) in outcomes {
         match outcome {
-            Ok(body) => {
-                found_any |= !body.digests.is_empty();
-                body.digests.into_iter().for_each(&mut take);
-                warnings.extend(body.warnings);
+            Ok((found, remarks)) => {
+                found_any |= !found.is_empty();
+                found.into_iter().for_each(&mut take);
+                warnings.extend(remarks);
             }
             Err(error) => {
                 warnings.push(read::as_warning(path, &error));

@@ -2,18 +2,29 @@
 //! ranks works from digests, whether it makes them on the spot or finds them on disk.
 
 mod file;
+mod gaps;
+mod identity;
 mod inputs;
 mod shard;
+mod statistics;
+mod step_figures;
 mod store;
+mod timeline;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+pub use self::gaps::{Gap, MAX_GAPS, MAX_GAPS_OF_A_STEP};
+pub use self::identity::Identity;
 pub use self::inputs::Inputs;
 pub use self::shard::Shard;
+pub use self::statistics::{KernelKind, Statistics};
+pub use self::step_figures::StepFigures;
 pub use self::store::{Tally, write_all};
+pub use self::timeline::{Attendance, Cost, GroupUse, StepTime, Timeline};
 use crate::config::Config;
 use crate::model::Profile;
+use crate::model::tables::Tables;
 use crate::read::Source;
 use crate::report::{self, Diagnosis};
 
@@ -28,11 +39,31 @@ pub struct Settings<'a> {
 /// This is a stored format: a change that older files do not satisfy needs a new `file::VERSION`.
 #[derive(Serialize, Deserialize)]
 pub struct Digest {
+    pub identity: Identity,
     pub diagnosis: Diagnosis,
+    pub timeline: Timeline,
+    pub tables: Tables,
+    /// Always there in a file. Otherwise it is worked out only for those who ask.
+    pub statistics: Statistics,
 }
 
 impl Digest {
-    pub fn of(profile: &Profile, settings: Settings) -> Result<Self> {
-        Ok(Self { diagnosis: report::diagnose(profile, settings.config, settings.step)? })
+    fn of(profile: &Profile, settings: Settings, with_statistics: bool) -> Result<Self> {
+        let analysis = report::analyse(profile, settings.config, settings.step)?;
+        let mut tables = Tables::clone(&profile.tables);
+        if tables.steps.is_empty() {
+            tables.steps = step_figures::step_rows(&analysis);
+        }
+        Ok(Self {
+            identity: Identity::of(&profile.info),
+            diagnosis: Diagnosis::of(&analysis, settings.config),
+            timeline: Timeline::of(&analysis),
+            tables,
+            statistics: if with_statistics {
+                Statistics::of(&analysis)
+            } else {
+                Statistics::default()
+            },
+        })
     }
 }

@@ -45,7 +45,7 @@ pub fn write_all(root: &Path, folder: &Path, shard: Shard, settings: Settings) -
             return Ok((path, None));
         }
         let mut body = Body { warnings: general.to_vec(), ..Body::default() };
-        match digest_capture(capture, settings, &progress) {
+        match digest_capture(capture, settings, true, &progress) {
             Ok(digests) => body.digests = digests,
             Err(error) => body.warnings.push(read::as_warning(&capture.info.path, &error)),
         }

@@ -43,6 +43,11 @@ impl Staged {
         fs::File::open(&self.temporary).map_err(|cause| unwritable(&self.path, cause))
     }
 
+    /// For a library that opens the file itself.
+    pub fn temporary_path(&self) -> &Path {
+        &self.temporary
+    }
+
     /// Gives the file its real name, replacing any file of that name.
     pub fn publish(self) -> Result<PathBuf> {
         let Self { temporary, path } = self;

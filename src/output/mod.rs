@@ -1,6 +1,8 @@
 //! Ways out of the process, shared by every subcommand. A user's text stays text in each.
 
 pub mod console;
+pub mod csv;
+pub mod database;
 pub mod file;
 pub mod json;
 pub mod markdown;

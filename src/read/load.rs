@@ -103,6 +103,12 @@ pub fn load_tables(capture: &Capture, source: Source) -> Result<(Info, Tables, V
     Ok((info, supplements.tables, warnings))
 }
 
+/// A profile that has nothing but such summaries.
+pub fn profile_of_tables(tables: Tables) -> Option<Profile> {
+    let supplements = Supplements { tables, ..Supplements::default() };
+    assemble::profiles(Info::default(), Recording::default(), supplements, Default::default()).pop()
+}
+
 struct Loader<'a> {
     capture: &'a Capture,
     options: LoadOptions<'a>,

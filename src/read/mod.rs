@@ -30,5 +30,7 @@ pub use discover::{
 };
 pub use input::{InputFile, decode_legacy, unreadable};
 pub use limits::{Limit, MAX_RECORD_BYTES};
-pub use load::{LoadOptions, Source, load, load_tables, progress_over, shell_word};
+pub use load::{
+    LoadOptions, Source, load, load_tables, profile_of_tables, progress_over, shell_word,
+};
 pub use trace::scan_events;

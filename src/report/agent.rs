@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Report, sheets};
+use super::{Report, job, sheets};
 use crate::output::json::to_value;
 use crate::table::{Cell, Table};
 use crate::text::Language;
@@ -22,7 +22,10 @@ pub fn success(report: &Report, language: Language, log: &Path) -> Result<String
                 (format!("{millis:.3}").into(), format!("{:.2}%", share * 100.0).into());
         }
     }
-    for (name, table) in [(sheets::PROBLEMS, problems), (sheets::OVERALL, overall)] {
+    for (name, table) in [(sheets::PROBLEMS, problems), (sheets::OVERALL, overall)]
+        .into_iter()
+        .chain(job::sheets(report))
+    {
         if !table.rows.is_empty() {
             message.insert(name.get(language).to_owned(), sheet(table));
         }

@@ -1,51 +1,118 @@
-//! Joins the diagnoses of any number of profiles into one report.
+//! Joins the digests of any number of profiles into one report.
 
 use std::cmp::Reverse;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Diagnosis, ProfileSummary, Report, SCHEMA_VERSION};
+use super::merge::{Leaders, merge};
+use super::{Diagnosis, JobSummary, ProfileSummary, Report, SCHEMA_VERSION};
 use crate::analysis::{Bound, Ledger, Verdict};
-use crate::checks::{CheckResult, Finding};
+use crate::checks::{CheckResult, Finding, Priority, run_job_checks};
+use crate::cluster::{Job, Roster, links};
+use crate::config::Config;
+use crate::digest::Digest;
 use crate::model::Warning;
 use crate::text::text;
 
-/// `shown` selects checks by id.
-pub fn combine(
+/// Up to this many profiles, every finding keeps all its evidence until the end.
+const KEPT_WHOLE: usize = 64;
+
+#[derive(Default)]
+pub struct Combiner {
     diagnoses: Vec<Diagnosis>,
-    warnings: Vec<Warning>,
-    shown: impl Fn(&str) -> bool,
-) -> Report {
-    let (mut profiles, mut findings) = (Vec::new(), Vec::new());
-    let mut warnings = IndexSet::<Warning>::from_iter(warnings);
-    let mut checks: IndexMap<String, Vec<CheckResult>> = IndexMap::new();
-    for (index, diagnosis) in diagnoses.into_iter().enumerate() {
-        profiles.push(diagnosis.summary);
-        warnings.extend(diagnosis.warnings);
-        let own = diagnosis.findings.into_iter().filter(|finding| shown(&finding.check));
-        findings.extend(own.map(|finding| Finding { profiles: vec![index], ..finding }));
-        for result in diagnosis.checks.into_iter().filter(|result| shown(&result.check)) {
-            let results = checks.entry(result.check.clone()).or_default();
-            match results
-                .iter_mut()
-                .find(|known| (known.status, &known.reason) == (result.status, &result.reason))
-            {
-                Some(known) => known.profiles.push(index),
-                None => results.push(CheckResult { profiles: vec![index], ..result }),
+    roster: Roster,
+    leaders: Leaders,
+}
+
+impl Combiner {
+    pub fn add(&mut self, digest: Digest) {
+        let (mut diagnosis, index) = (digest.diagnosis, self.diagnoses.len());
+        for finding in &mut diagnosis.findings {
+            finding.profiles = vec![index];
+            if index >= KEPT_WHOLE && digest.identity.rank.is_some() {
+                self.leaders.slim(finding);
             }
         }
+        self.diagnoses.push(diagnosis);
+        self.roster.add(digest.identity, digest.timeline, &digest.tables);
     }
-    findings.sort_by_key(|finding| Reverse(finding.saving));
-    checks.values_mut().for_each(|results| results.sort_by_key(|result| result.status));
-    Report {
-        schema_version: SCHEMA_VERSION,
-        verdict: verdict(&profiles),
-        partial: warnings.iter().any(|warning| warning.damage),
-        warnings: warnings.into_iter().collect(),
-        profiles,
-        findings,
-        checks: checks.into_values().flatten().collect(),
+
+    /// `shown` selects checks by id.
+    pub fn finish(
+        mut self,
+        warnings: Vec<Warning>,
+        config: &Config,
+        shown: impl Fn(&str) -> bool,
+    ) -> Report {
+        let mut warnings = IndexSet::<Warning>::from_iter(warnings);
+        let (mut profiles, mut findings, mut jobs) = (Vec::new(), Vec::new(), Vec::new());
+        for job in self.roster.jobs().iter().filter(|job| job.ranks.len() > 1) {
+            warnings.extend(job.missing_ranks_warning());
+            jobs.push(compare_ranks(job, config, &mut self.diagnoses, &mut findings));
+        }
+        let mut checks: IndexMap<String, Vec<CheckResult>> = IndexMap::new();
+        for (index, diagnosis) in self.diagnoses.into_iter().enumerate() {
+            profiles.push(diagnosis.summary);
+            warnings.extend(diagnosis.warnings);
+            findings.extend(diagnosis.findings);
+            for result in diagnosis.checks.into_iter().filter(|result| shown(&result.check)) {
+                let results = checks.entry(result.check.clone()).or_default();
+                match results
+                    .iter_mut()
+                    .find(|known| (known.status, &known.reason) == (result.status, &result.reason))
+                {
+                    Some(known) => known.profiles.push(index),
+                    None => results.push(CheckResult { profiles: vec![index], ..result }),
+                }
+            }
+        }
+        findings.retain(|finding| shown(&finding.check));
+        findings.sort_by_key(|finding| Reverse(finding.saving));
+        checks.values_mut().for_each(|results| results.sort_by_key(|result| result.status));
+        Report {
+            schema_version: SCHEMA_VERSION,
+            verdict: with_culprit(verdict(&profiles), &findings),
+            partial: warnings.iter().any(|warning| warning.damage),
+            warnings: warnings.into_iter().collect(),
+            profiles,
+            jobs,
+            findings,
+            checks: checks.into_values().flatten().collect(),
+        }
     }
+}
+
+/// Moves the findings of a job's ranks to `findings`, merged and with those about the whole job.
+fn compare_ranks(
+    job: &Job,
+    config: &Config,
+    diagnoses: &mut [Diagnosis],
+    findings: &mut Vec<Finding>,
+) -> JobSummary {
+    let taken =
+        job.ranks.iter().flat_map(|rank| std::mem::take(&mut diagnoses[rank.profile].findings));
+    let (mut own, links) = (taken.collect::<Vec<Finding>>(), links(job));
+    let (found, results) = run_job_checks(job, &links, &own, config);
+    for result in results {
+        own.retain(|finding| finding.check != result.check);
+        for &profile in &result.profiles {
+            let stale =
+                diagnoses[profile].checks.iter_mut().filter(|old| old.check == result.check);
+            stale.for_each(|old| (old.status, old.reason) = (result.status, result.reason.clone()));
+        }
+    }
+    findings.extend(found.into_iter().chain(merge(own)));
+    JobSummary::of(job, links)
+}
+
+/// In a cluster the first thing to know is who holds the others up.
+fn with_culprit(verdict: Verdict, findings: &[Finding]) -> Verdict {
+    let names_one = |finding: &&Finding| {
+        let checks = ["slow_rank", "stage_imbalance", "slow_link", "rdma_retransmission"];
+        finding.priority <= Priority::Medium && checks.contains(&finding.check.as_str())
+    };
+    let opening = findings.iter().find(names_one).map(Finding::sentence).unwrap_or_default();
+    Verdict { summary: opening.then(verdict.summary), ..verdict }
 }
 
 fn verdict(profiles: &[ProfileSummary]) -> Verdict {

@@ -20,8 +20,16 @@ pub struct Diagnosis {
     pub warnings: Vec<Warning>,
 }
 
-/// Every check runs, whichever are shown, so that no price depends on the selection.
 pub fn diagnose(profile: &Profile, config: &Config, step: Option<i64>) -> Result<Diagnosis> {
+    Ok(Diagnosis::of(&analyse(profile, config, step)?, config))
+}
+
+/// The analysis of one step, or of all.
+pub fn analyse<'a>(
+    profile: &'a Profile,
+    config: &Config,
+    step: Option<i64>,
+) -> Result<Analysis<'a>> {
     let mut analysis = Analysis::new(profile, config);
     if let Some(step) = step.filter(|&step| !analysis.steps.select(step)) {
         let ids: Vec<i64> = analysis.steps.all.iter().filter_map(|step| step.id).collect();
@@ -36,13 +44,16 @@ pub fn diagnose(profile: &Profile, config: &Config, step: Option<i64>) -> Result
             remedy,
         ));
     }
-    let (findings, checks) = run_checks(REGISTRY, &analysis, config);
-    Ok(Diagnosis {
-        summary: summarise(&analysis),
-        findings,
-        checks,
-        warnings: profile.warnings.clone(),
-    })
+    Ok(analysis)
+}
+
+impl Diagnosis {
+    /// Every check runs, whichever are shown, so that no price depends on the selection.
+    pub fn of(analysis: &Analysis, config: &Config) -> Self {
+        let (findings, checks) = run_checks(REGISTRY, analysis, config);
+        let warnings = analysis.profile.warnings.clone();
+        Self { summary: summarise(analysis), findings, checks, warnings }
+    }
 }
 
 fn summarise(analysis: &Analysis) -> ProfileSummary {

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use askama::Template;
 
+use super::heat_map::{HeatMap, heat_maps};
 use super::wording::{ledger_rows, time_text};
 use super::{ProfileSummary, Report};
 use crate::analysis::{Cause, Ledger};
@@ -23,6 +24,7 @@ struct Page<'a> {
     findings: Vec<&'a Finding>,
     /// The mean step of all the profiles.
     ledger: Ledger,
+    heat_maps: Vec<HeatMap>,
 }
 
 pub fn render(report: &Report, language: Language) -> Result<String> {
@@ -34,7 +36,7 @@ pub fn render(report: &Report, language: Language) -> Result<String> {
             .map(|profile| &profile.ledger)
             .filter(|ledger| ledger.total().is_positive()),
     );
-    Ok(Page { report, language, findings, ledger }.render()?)
+    Ok(Page { report, language, findings, ledger, heat_maps: heat_maps(report) }.render()?)
 }
 
 impl Page<'_> {

@@ -4,8 +4,11 @@
 pub mod agent;
 mod combine;
 mod diagnose;
+mod heat_map;
 pub mod html;
+mod job;
 pub mod markdown;
+mod merge;
 mod sheets;
 pub mod terminal;
 pub mod tuning;
@@ -14,8 +17,9 @@ pub mod workbook;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::combine::combine;
-pub use self::diagnose::{Diagnosis, diagnose};
+pub use self::combine::Combiner;
+pub use self::diagnose::{Diagnosis, analyse, diagnose};
+pub use self::job::JobSummary;
 use crate::analysis::{Ledger, Overall, SetAside, Verdict};
 use crate::checks::{CheckResult, Finding, Priority, Status};
 use crate::model::{Format, Warning};
@@ -31,6 +35,8 @@ pub struct Report {
     pub partial: bool,
     pub warnings: Vec<Warning>,
     pub profiles: Vec<ProfileSummary>,
+    /// The sets of two or more profiles that are ranks of one job.
+    pub jobs: Vec<JobSummary>,
     /// By saving; those without one come last.
     pub findings: Vec<Finding>,
     pub checks: Vec<CheckResult>,

@@ -122,11 +122,16 @@ impl Finding {
         }
     }
 
+    pub fn sentence(&self) -> Text {
+        let title = &self.title;
+        text!("{title}.", "{title}。", title)
+    }
+
     /// Which profiles it is about. Empty in a report of one.
     pub fn scope(&self, profiles: &[ProfileSummary]) -> String {
         match self.profiles[..] {
             _ if profiles.len() == 1 => String::new(),
-            [only] => profiles[only].label(profiles),
+            [only] if self.ranks.len() < 2 => profiles[only].label(profiles),
             _ => format!("ranks {}", ranges(&self.ranks)),
         }
     }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use indexmap::IndexSet;
 
-use super::{Report, sheets};
+use super::{Report, job, sheets};
 use crate::checks::{self, Priority};
 use crate::output::workbook::{Sheet, build};
 use crate::text::Language;
@@ -26,6 +26,7 @@ pub fn render(report: &Report, language: Language) -> Result<Vec<u8>> {
             ..Sheet::new(sheets::OVERALL.get(language), sheets::overall(report, language))
         },
     ];
+    all.extend(job::sheets(report).map(|(name, table)| Sheet::new(name.get(language), table)));
     let with_evidence = report.findings.iter().filter(|finding| !finding.evidence.is_empty());
     for id in with_evidence.map(|finding| finding.check.as_str()).collect::<IndexSet<_>>() {
         let check = checks::find(id)?;

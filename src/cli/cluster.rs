@@ -1,0 +1,198 @@
+//! Flags of `cluster`.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+
+use super::Exit;
+use super::advisor::{agent_log, append_to_log, warning_line};
+use super::presentation::Presentation;
+use crate::checks;
+use crate::cluster::{self, Export, Mode, Options, Outcome, Request};
+use crate::config::Config;
+use crate::digest::Settings;
+use crate::error::{is_usage_error, usage_error};
+use crate::output::{console, json};
+use crate::read::Source;
+use crate::report::agent;
+use crate::text::Language;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A folder or archive with the ranks of one job, or a folder of their digests
+    #[arg(short = 'd', long, value_name = "PATH")]
+    profiling_path: PathBuf,
+    /// Where to put cluster_analysis_output [default: the input folder]
+    #[arg(short, long, value_name = "DIR")]
+    output_path: Option<PathBuf>,
+    #[arg(short, long, default_value = "all", help = format!("What to work out: {}", Mode::names()))]
+    mode: String,
+    /// The form of the tables [default: db for a recipe, else that of the input]
+    #[arg(long, value_name = "TYPE")]
+    export_type: Option<Export>,
+    /// The ranks to read, such as 0,1,8-15
+    #[arg(long, value_name = "RANKS", default_value = "all")]
+    rank_list: String,
+    /// The step to read; -1 for all
+    #[arg(long, value_name = "ID", default_value_t = -1, allow_negative_numbers = true)]
+    step_id: i64,
+    #[command(flatten)]
+    presentation: Presentation,
+    /// Print one line of JSON in the Python tool's shape
+    #[arg(long, conflicts_with = "json")]
+    agent: bool,
+    /// TOML file of thresholds
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Which export to read where a capture has both
+    #[arg(long, value_enum, default_value_t)]
+    source: Source,
+    /// Exit with status 1 if any input was damaged or missing
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten)]
+    recipe: RecipeFlags,
+    #[command(flatten)]
+    _ignored: Unneeded,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "For recipes")]
+struct RecipeFlags {
+    /// How many rows to keep [default: 15 for hccl_sum and slow_link, else 10]
+    #[arg(long, value_name = "N")]
+    top_num: Option<NonZeroUsize>,
+    /// communication_bottleneck: whose collectives to explain [default: the lowest rank]
+    #[arg(long, value_name = "RANK")]
+    rank_id: Option<u32>,
+    /// compute_op_sum: leave out the table by kernel name
+    #[arg(long)]
+    exclude_op_name: bool,
+    /// cluster_time_compare_summary: the cluster to compare with
+    #[arg(long, alias = "benchmark-profiling-path", value_name = "PATH")]
+    bp: Option<PathBuf>,
+    /// computational_op_masking: kinds of group; `,` joins and `;` separates
+    #[arg(long, value_name = "KINDS", default_value = "dp,edp;edp;dp;ep;pp;mp;tp")]
+    parallel_types: String,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Accepted for the Python tool's scripts, and ignored")]
+struct Unneeded {
+    #[arg(long, value_name = "MODE")]
+    parallel_mode: Option<String>,
+    #[arg(long)]
+    force: bool,
+    #[arg(long)]
+    data_simplification: bool,
+}
+
+/// A command line that starts with a flag of `cluster` means `cluster`.
+pub fn as_default(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    let is_its_flag = |first: &OsString| {
+        first.as_encoded_bytes().starts_with(b"-")
+            && ["-h", "--help", "-V", "--version"].iter().all(|own| first != own)
+    };
+    if arguments.get(1).is_some_and(is_its_flag) {
+        arguments.insert(1, "cluster".into());
+    }
+    arguments
+}
+
+pub fn run(arguments: &Arguments) -> Result<Exit> {
+    if arguments.agent {
+        return as_agent(arguments);
+    }
+    let (outcome, language) = (arguments.outcome()?, arguments.presentation.language());
+    outcome.warnings.iter().for_each(|warning| console::warn(warning_line(warning, language)));
+    arguments.presentation.print(&outcome, |language| outcome.render(language))?;
+    arguments.accept(&outcome)
+}
+
+fn as_agent(arguments: &Arguments) -> Result<Exit> {
+    let (language, log) =
+        (arguments.presentation.language.unwrap_or(Language::Chinese), agent_log());
+    let (line, logged, exit) =
+        match arguments.outcome().and_then(|o| arguments.accept(&o).map(|_| o)) {
+            Ok(outcome) => {
+                let message = match &outcome.files[..] {
+                    [only] if only.ends_with(".db") => json!({"db_path": only}),
+                    [only] => json!({"csv_path": only}),
+                    several => json!({"csv_path": several}),
+                };
+                let line = json!({
+                    "status": "success",
+                    "code": 0,
+                    "message": message,
+                    "suggestion": outcome.summary.get(language),
+                    "log_path": log.to_string_lossy(),
+                    "report": json::to_value(&outcome, language)?,
+                });
+                let logged = outcome.warnings.iter().map(|warning| warning_line(warning, language));
+                (format!("{line}\n"), logged.collect(), Exit::Success)
+            }
+            Err(error) => {
+                let exit = if is_usage_error(&error) { Exit::Usage } else { Exit::NoResult };
+                let message = format!("{error:#}");
+                (agent::failure(&message, &log), vec![message], exit)
+            }
+        };
+    if let Err(error) = append_to_log(&log, &logged) {
+        console::warn(format_args!("{}: cannot write the log: {error}", log.display()));
+    }
+    console::print(&line).map(|()| exit)
+}
+
+impl Arguments {
+    fn outcome(&self) -> Result<Outcome> {
+        let config = Config::load(self.config.as_deref())?;
+        checks::validate(&config)?;
+        let RecipeFlags { top_num, rank_id, exclude_op_name, bp, parallel_types } = &self.recipe;
+        let kinds = |joined: &str| joined.split(',').map(|kind| kind.trim().to_owned()).collect();
+        let options = Options {
+            top: top_num.map(NonZeroUsize::get),
+            rank: *rank_id,
+            by_name: !exclude_op_name,
+            baseline: bp.clone(),
+            kinds: parallel_types.split(';').map(kinds).collect(),
+        };
+        cluster::run(&Request {
+            path: &self.profiling_path,
+            output: self.output_path.as_deref(),
+            mode: Mode::find(&self.mode)?,
+            export: self.export_type,
+            ranks: &self.ranks()?,
+            step: Some(self.step_id).filter(|&step| step != -1),
+            options: &options,
+            settings: Settings { config: &config, source: self.source, step: None },
+        })
+    }
+
+    fn ranks(&self) -> Result<BTreeSet<u32>> {
+        const LONGEST_RANGE: u32 = 1 << 20;
+        let range = |item: &str| {
+            let (first, last) = item.split_once('-').unwrap_or((item, item));
+            let (first, last): (u32, u32) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
+            (last.checked_sub(first)? < LONGEST_RANGE).then_some(first..=last)
+        };
+        let items = self.rank_list.split(',').filter(|_| self.rank_list != "all");
+        let ranges: Option<Vec<_>> = items.map(range).collect();
+        let cause = format!("--rank_list {:?} is not a list of ranks", self.rank_list);
+        let ranges =
+            ranges.ok_or_else(|| usage_error(cause, "write it like 0,1,8-15, or as all"))?;
+        Ok(ranges.into_iter().flatten().collect())
+    }
+
+    fn accept(&self, outcome: &Outcome) -> Result<Exit> {
+        anyhow::ensure!(
+            !(self.strict && outcome.partial),
+            "--strict: the result is partial; see the warnings"
+        );
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,210 @@
+//! The ranks of one job, with each collective matched across them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use rustc_hash::FxHashMap;
+
+use super::member::{Member, Roster};
+use super::topology::Topology;
+use crate::digest::{Attendance, StepTime};
+use crate::model::tables::is_point_to_point;
+use crate::model::{Name, Names, Warning};
+use crate::stats::median;
+use crate::text::{ranges, text};
+use crate::time::Nanos;
+
+pub struct Job<'a> {
+    pub names: &'a Names,
+    /// In order of rank.
+    pub ranks: Vec<Rank<'a>>,
+    pub topology: Topology,
+    pub meetings: Vec<Meeting>,
+    /// The steps that count: those that no rank sets aside.
+    pub steps: BTreeSet<Option<i64>>,
+    /// Their mean duration on the median rank.
+    pub step_time: Nanos,
+}
+
+pub struct Rank<'a> {
+    pub id: u32,
+    /// Its position in the roster, and so among the report's profiles.
+    pub profile: usize,
+    pub member: &'a Member,
+    /// The meeting that each of its collectives is part of.
+    pub meetings: Vec<usize>,
+    steps: FxHashMap<Option<i64>, &'a StepTime>,
+}
+
+/// One collective, on all the captured ranks that took part.
+pub struct Meeting {
+    pub name: Name,
+    pub group: u64,
+    pub seats: Vec<Seat>,
+}
+
+/// A position in [`Job::ranks`], and one in that rank's collectives.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Seat {
+    pub rank: u32,
+    pub collective: u32,
+}
+
+impl Roster {
+    /// Distinct ranks are one job, wherever they lie. If a rank repeats, each folder is a job.
+    pub fn jobs(&self) -> Vec<Job<'_>> {
+        let ranked =
+            || self.members.iter().zip(0..).filter_map(|(m, at)| Some((m.identity.rank?, at)));
+        let distinct =
+            ranked().map(|(rank, _)| rank).collect::<BTreeSet<_>>().len() == ranked().count();
+        let mut folders: BTreeMap<Option<&Path>, BTreeMap<u32, usize>> = BTreeMap::new();
+        for (rank, profile) in ranked() {
+            let folder = Path::new(&self.members[profile].identity.path).parent();
+            folders.entry(folder.filter(|_| !distinct)).or_default().entry(rank).or_insert(profile);
+        }
+        folders.into_values().map(|profiles| Job::new(self, profiles)).collect()
+    }
+}
+
+impl<'a> Job<'a> {
+    fn new(roster: &'a Roster, profiles: BTreeMap<u32, usize>) -> Self {
+        let rank = |(id, profile): (u32, usize)| {
+            let member = &roster.members[profile];
+            let steps = member.steps.iter().map(|step| (step.id, step)).collect();
+            Rank { id, profile, member, meetings: Vec::new(), steps }
+        };
+        let mut ranks: Vec<Rank> = profiles.into_iter().map(rank).collect();
+        let topology = survey(&ranks);
+        let meetings = match_collectives(&mut ranks, &topology, &roster.names);
+        let steps = counted_steps(&ranks);
+        let mut job =
+            Self { names: &roster.names, ranks, topology, meetings, steps, step_time: Nanos::ZERO };
+        let times = job.ranks.iter().filter_map(|rank| job.mean(rank, |step| step.ledger.total()));
+        job.step_time = median_time(times);
+        job
+    }
+
+    pub fn attendance(&self, seat: Seat) -> &'a Attendance {
+        &self.rank_in(seat).member.collectives[seat.collective as usize].1
+    }
+
+    pub fn rank_in(&self, seat: Seat) -> &Rank<'a> {
+        &self.ranks[seat.rank as usize]
+    }
+
+    pub fn rank(&self, id: u32) -> Option<&Rank<'a>> {
+        self.ranks.binary_search_by_key(&id, |rank| rank.id).ok().map(|found| &self.ranks[found])
+    }
+
+    pub fn duration(&self, seat: Seat) -> Nanos {
+        self.attendance(seat).span.duration()
+    }
+
+    /// The id of the step that a seat lies in.
+    pub fn step_id(&self, seat: Seat) -> Option<i64> {
+        self.rank_in(seat).member.step_of(self.attendance(seat))?.id
+    }
+
+    pub fn counts(&self, seat: Seat) -> bool {
+        let step = self.rank_in(seat).member.step_of(self.attendance(seat));
+        step.is_some_and(|step| self.steps.contains(&step.id))
+    }
+
+    /// A figure's mean over the steps that count. `None` if the rank has none of them.
+    pub fn mean(&self, rank: &Rank, figure: impl Fn(&StepTime) -> Nanos) -> Option<Nanos> {
+        let times: Vec<Nanos> =
+            self.steps.iter().filter_map(|&id| rank.step(id)).map(figure).collect();
+        (!times.is_empty()).then(|| times.iter().copied().sum::<Nanos>().per(times.len()))
+    }
+
+    pub fn per_step(&self, total: Nanos) -> Nanos {
+        total.per(self.steps.len())
+    }
+
+    /// The other ranks that do the same work: those of its pipeline stage.
+    pub fn peers(&self, id: u32) -> impl Iterator<Item = &Rank<'a>> {
+        let stage = self.topology.stage_of(id);
+        self.ranks.iter().filter(move |r| r.id != id && self.topology.stage_of(r.id) == stage)
+    }
+
+    /// Profiling a few ranks is a choice. Having most of them and not the rest is a loss.
+    pub fn missing_ranks_warning(&self) -> Option<Warning> {
+        let missing = Some(self.topology.missing()).filter(|missing| !missing.is_empty())?;
+        let (list, captured) = (ranges(&missing), self.ranks.len());
+        let (total, ranks) =
+            (captured + missing.len(), if missing.len() == 1 { "rank" } else { "ranks" });
+        let message = text!(
+            "no usable profile of {ranks} {list}; {captured} of at least {total} ranks are analysed",
+            "缺少 rank {list} 的可用 profile；该任务至少有 {total} 个 rank，已分析其中 {captured} 个"
+        );
+        let mut paths = self.ranks.iter().map(|rank| Path::new(&rank.member.identity.path));
+        let first = paths.next()?;
+        let common =
+            first.ancestors().skip(1).find(|above| paths.clone().all(|p| p.starts_with(above)));
+        let folder =
+            common.filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        Some(Warning { damage: captured > missing.len(), ..Warning::note(folder, message) })
+    }
+}
+
+impl<'a> Rank<'a> {
+    pub fn step(&self, id: Option<i64>) -> Option<&'a StepTime> {
+        self.steps.get(&id).copied()
+    }
+}
+
+pub fn median_time(times: impl IntoIterator<Item = Nanos>) -> Nanos {
+    Nanos(median(times.into_iter().map(|time| time.0 as f64)).round() as i64)
+}
+
+fn survey(ranks: &[Rank]) -> Topology {
+    let mut topology = Topology::default();
+    for Rank { id, member, .. } in ranks {
+        topology.enrol(*id, &member.identity);
+        for (hash, usage) in &member.groups {
+            let view = topology.group(*hash);
+            view.users.insert(*id);
+            view.last_position = view.last_position.max(usage.last_position);
+            view.seats.extend(member.positions.get(hash).map(|&position| (position, *id)));
+        }
+    }
+    topology.find_stages();
+    topology
+}
+
+fn counted_steps(ranks: &[Rank]) -> BTreeSet<Option<i64>> {
+    let ids = |counts: bool| -> BTreeSet<Option<i64>> {
+        let steps = ranks.iter().flat_map(|rank| &rank.member.steps);
+        steps.filter(|step| step.counts == counts).map(|step| step.id).collect()
+    };
+    let (counted, aside) = (ids(true), ids(false));
+    Some(&counted - &aside).filter(|common| !common.is_empty()).unwrap_or(counted)
+}
+
+/// HCCL numbers its collectives, so a name is enough. Where names repeat, as NCCL's do, the nth
+/// of a step meets the nth.
+fn match_collectives(ranks: &mut [Rank], topology: &Topology, names: &Names) -> Vec<Meeting> {
+    let is_pairwise = names.tabulate(is_point_to_point);
+    let is_numbered = names.tabulate(|name| name.starts_with("hcom_") && name.contains("__"));
+    let mut meetings: Vec<Meeting> = Vec::new();
+    let mut known: FxHashMap<_, usize> = FxHashMap::default();
+    for (rank, position) in ranks.iter_mut().zip(0..) {
+        let mut repeats: FxHashMap<_, u32> = FxHashMap::default();
+        for ((name, attendance), collective) in rank.member.collectives.iter().zip(0..) {
+            let (name, group) = (*name, attendance.group);
+            let step = rank.member.step_of(attendance).filter(|step| !step.inferred);
+            let key = (group, name, step.and_then(|s| s.id).filter(|_| !is_numbered[name.index()]));
+            let nth = *repeats.entry(key).and_modify(|nth| *nth += 1).or_default();
+            // Sends of one name join different pairs of ranks, unless the group is one pair.
+            let alone = is_pairwise[name.index()] && !topology.is_whole(group, 2);
+            let meeting =
+                *known.entry((key, nth, alone.then_some(position))).or_insert_with(|| {
+                    meetings.push(Meeting { name, group, seats: Vec::new() });
+                    meetings.len() - 1
+                });
+            meetings[meeting].seats.push(Seat { rank: position, collective });
+            rank.meetings.push(meeting);
+        }
+    }
+    meetings
+}

@@ -1,0 +1,90 @@
+//! Tables in an SQLite file. The work is done on a copy, so the file changes wholly or not at all.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Error, Result};
+use rusqlite::types::Value;
+use rusqlite::{Connection, params_from_iter};
+
+use super::file::Staged;
+use crate::error::file_error;
+use crate::table::Cell;
+
+pub struct Database {
+    connection: Connection,
+    staged: Staged,
+    path: PathBuf,
+}
+
+impl Database {
+    /// The tables that the file already has are kept, unless they are replaced.
+    pub fn update(path: &Path) -> Result<Self> {
+        let staged = Staged::write(path, |out| {
+            if path.exists() {
+                std::io::copy(&mut std::fs::File::open(path)?, out)?;
+            }
+            Ok(())
+        })?;
+        let open = || {
+            let connection = Connection::open(staged.temporary_path())?;
+            connection
+                .execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")?;
+            Ok(connection)
+        };
+        let connection = open().map_err(|cause| unusable(path, cause))?;
+        Ok(Self { connection, staged, path: path.to_owned() })
+    }
+
+    pub fn remove(&self, table: &str) -> Result<()> {
+        self.execute(&format!("DROP TABLE IF EXISTS {}", quoted(table)))
+    }
+
+    /// `columns` are names with their SQL types.
+    pub fn replace(
+        &self,
+        table: &str,
+        columns: &[(&str, &'static str)],
+        rows: impl Iterator<Item = Result<Vec<Cell>>>,
+    ) -> Result<()> {
+        self.remove(table)?;
+        let declared: Vec<String> =
+            columns.iter().map(|(name, kind)| format!("{} {kind}", quoted(name))).collect();
+        self.execute(&format!("CREATE TABLE {} ({})", quoted(table), declared.join(", ")))?;
+        let failed = |cause| unusable(&self.path, cause);
+        let slots = vec!["?"; columns.len()].join(", ");
+        let insert = format!("INSERT INTO {} VALUES ({slots})", quoted(table));
+        let mut insert = self.connection.prepare(&insert).map_err(failed)?;
+        for row in rows {
+            insert.execute(params_from_iter(row?.into_iter().map(value))).map_err(failed)?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<Staged> {
+        self.execute("COMMIT")?;
+        self.connection.close().map_err(|(_, cause)| unusable(&self.path, cause))?;
+        Ok(self.staged)
+    }
+
+    fn execute(&self, sql: &str) -> Result<()> {
+        self.connection.execute_batch(sql).map_err(|cause| unusable(&self.path, cause))
+    }
+}
+
+fn value(cell: Cell) -> Value {
+    match cell {
+        Cell::Empty => Value::Null,
+        Cell::Integer(value) => Value::Integer(value),
+        Cell::Number(value) => Value::Real(value),
+        Cell::Text(text) => Value::Text(text),
+    }
+}
+
+fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+fn unusable(path: &Path, cause: rusqlite::Error) -> Error {
+    let remedy = "move the file away if it is damaged, or choose another output folder";
+    file_error(path, format_args!("cannot update the database: {cause}"), remedy)
+}
