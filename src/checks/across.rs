@@ -144,7 +144,11 @@ impl JobContext<'_> {
         }
     }
 
-    pub fn priced_by_step(&self, finding: Finding, savings: &ByStep) -> Finding {
+    /// Rows of evidence that have no saving of their own save their whole time, up to the total.
+    pub fn priced_by_step(&self, mut finding: Finding, savings: &ByStep) -> Finding {
+        for row in &mut finding.evidence {
+            row.saving = row.saving.or(Some(row.time.min(self.mean(savings))));
+        }
         let worst = savings.iter().rev().max_by_key(|&(_, saving)| saving);
         let worst_step = worst.map(|(&id, &saving)| WorstStep { id, saving });
         self.priced(Finding { worst_step, ..finding }, self.mean(savings))

@@ -6,6 +6,7 @@ use super::across::{JobContext, JobOutcome, NO_TRAFFIC, evidence, needs_ranks};
 use super::prelude::*;
 use crate::analysis::Bound;
 use crate::cluster::{End, Link};
+use crate::table::Cell;
 use crate::text::counted;
 
 pub const CHECK: Check = Check {
@@ -41,8 +42,12 @@ const MIN_SHARE: Setting = Setting {
 
 pub fn run(cx: &JobContext) -> JobOutcome {
     cx.require(!cx.links.is_empty(), NO_TRAFFIC)?;
+    let retries = cx.findings.iter().filter(|finding| finding.check == "rdma_retransmission");
+    let retrying: Vec<&Cell> =
+        retries.flat_map(|f| &f.evidence).filter_map(|row| row.facts.get("rank")).collect();
     let is_slow = |link: &&Link| {
-        link.relative_speed() < cx.setting(&MAX_SPEED)
+        !(link.transport == "RDMA" && retrying.contains(&&link.from.into()))
+            && link.relative_speed() < cx.setting(&MAX_SPEED)
             && cx.share(link.excess()) >= cx.setting(&MIN_SHARE)
     };
     let (totals, mut slow): (Vec<&Link>, Vec<&Link>) =

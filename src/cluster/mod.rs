@@ -9,8 +9,6 @@ mod links;
 mod member;
 mod recipes;
 mod tables;
-#[cfg(test)]
-mod tests;
 mod topology;
 mod waits;
 

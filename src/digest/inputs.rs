@@ -168,7 +168,8 @@ pub(super) fn digest_capture(
 ) -> Result<Vec<Digest>> {
     let options = LoadOptions { source: settings.source, extras: true, progress: Some(progress) };
     let profiles = read::load(capture, options)?;
-    profiles.iter().map(|profile| Digest::of(profile, settings, with_statistics)).collect()
+    let digest = if with_statistics { Digest::in_full } else { Digest::of };
+    profiles.iter().map(|profile| digest(profile, settings)).collect()
 }
 
 /// A thread that waits for others takes on more work, so only whole batches bound what is open.

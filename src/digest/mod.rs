@@ -48,7 +48,15 @@ pub struct Digest {
 }
 
 impl Digest {
-    fn of(profile: &Profile, settings: Settings, with_statistics: bool) -> Result<Self> {
+    pub fn of(profile: &Profile, settings: Settings) -> Result<Self> {
+        Self::reduce(profile, settings, false)
+    }
+
+    fn in_full(profile: &Profile, settings: Settings) -> Result<Self> {
+        Self::reduce(profile, settings, true)
+    }
+
+    fn reduce(profile: &Profile, settings: Settings, with_statistics: bool) -> Result<Self> {
         let analysis = report::analyse(profile, settings.config, settings.step)?;
         let mut tables = Tables::clone(&profile.tables);
         if tables.steps.is_empty() {

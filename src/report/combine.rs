@@ -12,7 +12,9 @@ use crate::cluster::{Job, Roster, links};
 use crate::config::Config;
 use crate::digest::Digest;
 use crate::model::Warning;
+use crate::stats::round_to;
 use crate::text::text;
+use crate::time::Nanos;
 
 /// Up to this many profiles, every finding keeps all its evidence until the end.
 const KEPT_WHOLE: usize = 64;
@@ -101,8 +103,25 @@ fn compare_ranks(
             stale.for_each(|old| (old.status, old.reason) = (result.status, result.reason.clone()));
         }
     }
+    for finding in own.iter_mut().filter(|finding| finding.check == "exposed_communication") {
+        deduct_link_faults(finding, &found, job, config);
+    }
     findings.extend(found.into_iter().chain(merge(own)));
     JobSummary::of(job, links)
+}
+
+/// The time that a faulty link adds is exposed communication too, and is blamed once.
+fn deduct_link_faults(exposed: &mut Finding, found: &[Finding], job: &Job, config: &Config) {
+    let is_fault = |other: &&Finding| {
+        matches!(other.check.as_str(), "slow_link" | "rdma_retransmission")
+            && exposed.ranks.iter().all(|rank| other.ranks.contains(rank))
+    };
+    let taken = found.iter().filter(is_fault).filter_map(|fault| fault.saving).max();
+    let Some((saving, taken)) = exposed.saving.zip(taken) else { return };
+    let rest = (saving - taken).max(Nanos::ZERO);
+    (exposed.saving, exposed.saving_share) =
+        (Some(rest), Some(round_to(rest.share_of(job.step_time), 6)));
+    exposed.priority = Priority::of(exposed.saving_share, config.priority);
 }
 
 /// In a cluster the first thing to know is who holds the others up.

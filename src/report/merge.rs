@@ -3,17 +3,17 @@
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
-use crate::checks::Finding;
+use crate::checks::{Finding, Priority};
 use crate::text::text;
 use crate::time::Nanos;
 
-/// The check, the priority, the title without its figures, and the other rank that is blamed.
-type Likeness = (String, u8, String, Option<u32>);
+/// The check, the title without its figures, and the other rank that is blamed.
+type Likeness = (String, String, Option<u32>);
 
 fn likeness(finding: &Finding) -> Likeness {
     let wording = finding.title.en.replace(|c: char| c.is_ascii_digit() || c == '.', "");
     let blamed = finding.rank.filter(|rank| !finding.ranks.contains(rank));
-    (finding.check.clone(), finding.priority as u8, wording, blamed)
+    (finding.check.clone(), wording, blamed)
 }
 
 fn weight(finding: &Finding) -> (Option<Nanos>, Nanos) {
@@ -39,20 +39,42 @@ impl Leaders {
     }
 }
 
-/// Ranks move in step, so the most affected one decides what a fix saves.
+/// A rank that suffers twice as much as the rest keeps a finding of its own.
 pub fn merge(findings: Vec<Finding>) -> Vec<Finding> {
     let mut alike: IndexMap<Likeness, Vec<Finding>> = IndexMap::new();
-    findings
-        .into_iter()
-        .for_each(|finding| alike.entry(likeness(&finding)).or_default().push(finding));
-    let join = |((.., blamed), like): (Likeness, Vec<Finding>)| {
-        let ranks: Vec<u32> = like.iter().flat_map(|finding| &finding.ranks).copied().collect();
-        let profiles = like.iter().flat_map(|finding| &finding.profiles).copied().collect();
-        let leader = like.into_iter().rev().max_by_key(weight)?;
-        let (&[rank], [_, _, ..]) = (&leader.ranks[..], &ranks[..]) else { return Some(leader) };
-        let whose = text!("The figures are those of rank {rank}.", "以上数据取自 rank {rank}。");
-        let detail = leader.detail.clone().then(whose);
-        Some(Finding { rank: blamed, ranks, profiles, detail, ..leader })
-    };
-    alike.into_iter().filter_map(join).collect()
+    for finding in findings {
+        alike.entry(likeness(&finding)).or_default().push(finding);
+    }
+    let mut merged = Vec::new();
+    for ((.., blamed), mut like) in alike {
+        like.sort_by_key(|finding| std::cmp::Reverse(weight(finding)));
+        while !like.is_empty() {
+            let leader = like.remove(0);
+            let least = leader
+                .saving
+                .filter(|_| leader.priority != Priority::Info)
+                .map(|saving| saving.per(2));
+            let close = like.partition_point(|other| other.saving >= least);
+            merged.push(join(leader, like.drain(..close), blamed));
+        }
+    }
+    merged
+}
+
+/// Ranks move in step, so the most affected one decides what a fix saves.
+fn join(
+    mut leader: Finding,
+    others: impl Iterator<Item = Finding>,
+    blamed: Option<u32>,
+) -> Finding {
+    let own = leader.ranks.first().copied();
+    for other in others {
+        leader.ranks.extend(other.ranks);
+        leader.profiles.extend(other.profiles);
+    }
+    let Some(rank) = own.filter(|_| leader.ranks.len() > 1) else { return leader };
+    leader.ranks.sort_unstable();
+    leader.profiles.sort_unstable();
+    let whose = text!("The figures are those of rank {rank}.", "以上数据取自 rank {rank}。");
+    Finding { rank: blamed, detail: leader.detail.then(whose), ..leader }
 }
