@@ -168,7 +168,7 @@ fn survey(ranks: &[Rank]) -> Topology {
             view.seats.extend(member.positions.get(hash).map(|&position| (position, *id)));
         }
     }
-    topology.find_stages();
+    topology.settle();
     topology
 }
 

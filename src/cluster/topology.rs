@@ -15,6 +15,8 @@ pub struct Topology {
     pub captured: BTreeSet<u32>,
     world_size: Option<u32>,
     pipeline_size: Option<u32>,
+    /// The highest position in any group.
+    widest: Option<u32>,
     stage_by_rank: BTreeMap<u32, usize>,
 }
 
@@ -44,7 +46,8 @@ impl Topology {
     }
 
     /// Call once, after the last rank. A rank's stage is its place in its pipeline.
-    pub fn find_stages(&mut self) {
+    pub fn settle(&mut self) {
+        self.widest = self.groups.values().filter_map(|view| view.last_position).max();
         let mut pipelines: Vec<BTreeSet<u32>> = Vec::new();
         let between_stages = self.groups.values().filter(|view| view.is_pipeline());
         for group in between_stages.filter_map(|view| view.recorded.as_ref()) {
@@ -107,6 +110,7 @@ impl Topology {
         let seated =
             |end: Option<(&u32, &u32)>| end.is_none_or(|(position, rank)| position == rank);
         view.users.len() == self.captured.len()
+            && view.last_position == self.widest
             && view.last_position >= view.users.last().copied()
             && seated(view.seats.last_key_value())
     }

@@ -159,6 +159,8 @@ fn recipes_give_the_python_tools_tables() {
         let (mut ours, theirs) = (table_rows(&output, name(file)), csv_rows(&expected.join(file)));
         let slack = |column: &str| match column {
             "pytorchIdleTime(us)" | "cannIdleTime(us)" => 0.26,
+            // Rounded to tenths, twice over.
+            "stdev" => 0.11,
             _ => 0.0,
         };
         // Where the Python tool finds no host call behind a gap, we do.

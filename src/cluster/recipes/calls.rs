@@ -86,7 +86,7 @@ pub fn run(input: &Input) -> Result<Dish> {
             marks(3).reduce(f64::max),
             spread.marks[0],
             spread.marks[4],
-            deviation(spread),
+            pooled_deviation(ranks, spread),
             holders(0),
             holders(4),
         ]);
@@ -108,6 +108,17 @@ fn tenths(value: f64) -> f64 {
     round_to(value, 1)
 }
 
+/// Of the calls themselves, not of a sample.
 fn deviation(spread: &Spread) -> f64 {
-    tenths(spread.deviation.unwrap_or(0.0))
+    let count = spread.count as f64;
+    tenths(spread.deviation.unwrap_or(0.0) * ratio(count - 1.0, count).sqrt())
+}
+
+/// From the figures of each rank's row, as the Python tool pools them.
+fn pooled_deviation(ranks: &[Calls], all: &Spread) -> f64 {
+    let squares = ranks.iter().map(|Calls { spread, .. }| {
+        let (count, shift) = (spread.count as f64, tenths(spread.mean) - all.mean);
+        (count - 1.0) * deviation(spread).powi(2) + count * shift.powi(2)
+    });
+    tenths(ratio(squares.sum(), all.count as f64 - 1.0).sqrt())
 }
