@@ -26,6 +26,8 @@ pub struct JobContext<'a> {
 
 pub type JobOutcome = Result<Vec<Finding>, Skipped>;
 
+type Run<'a> = &'a dyn Fn(&JobContext) -> JobOutcome;
+
 /// The `run` of a check that needs a job.
 pub fn needs_ranks(_: &Context) -> Outcome {
     let reason = Phrase(
@@ -44,7 +46,7 @@ pub fn run_job_checks(
     config: &Config,
 ) -> (Vec<Finding>, Vec<CheckResult>) {
     let late_arrivals = |cx: &JobContext| late_arrivals::run(cx, on_ranks);
-    let checks: [(&Check, &dyn Fn(&JobContext) -> JobOutcome); 5] = [
+    let checks: [(&Check, Run); 5] = [
         (&slow_rank::CHECK, &slow_rank::run),
         (&stage_imbalance::CHECK, &stage_imbalance::run),
         (&rdma_retransmission::CHECK, &rdma_retransmission::run),

@@ -13,6 +13,9 @@ use crate::text::Phrase;
 pub const SLOW_RANK: Phrase = Phrase("slow rank", "慢卡分析");
 pub const SLOW_LINK: Phrase = Phrase("slow link", "慢链路分析");
 
+/// Megabytes and milliseconds over RDMA, then over SDMA.
+type Traffic = [(f64, f64); 2];
+
 #[derive(Serialize)]
 pub struct JobSummary {
     pub ranks: Vec<u32>,
@@ -22,15 +25,15 @@ pub struct JobSummary {
     /// The captured ranks of each pipeline stage. Empty without a pipeline.
     pub stages: Vec<Vec<u32>>,
     pub links: Vec<Link>,
-    /// By step and rank: megabytes and milliseconds over RDMA, then over SDMA.
+    /// By step and rank.
     #[serde(skip)]
-    traffic: BTreeMap<(Option<i64>, u32), [(f64, f64); 2]>,
+    traffic: BTreeMap<(Option<i64>, u32), Traffic>,
 }
 
 impl JobSummary {
     pub fn of(job: &Job, mut links: Vec<Link>) -> Self {
         links.retain(|link| link.to != End::All);
-        let mut traffic: BTreeMap<_, [(f64, f64); 2]> = BTreeMap::new();
+        let mut traffic: BTreeMap<_, Traffic> = BTreeMap::new();
         for rank in &job.ranks {
             for load in rank.member.loads.iter().filter(|load| load.to.is_none()) {
                 let inside_node = job.names.text(load.transport) == "SDMA";

@@ -40,7 +40,10 @@ fn real_profiles_and_their_digests_give_the_same_results() {
         {
             let [direct, digested] = [&input, digests.path()].map(|path| {
                 let (run, output) = cluster(path, &["-m", mode, "--export_type", "text"]);
-                let verdict = run.stdout.split("Written:").next().unwrap().to_owned();
+                // `all` opens no timeline, so only a digest can tell it that one is damaged.
+                let lines = run.stdout.split("Written:").next().unwrap().lines();
+                let is_notice = |line: &str| mode == "all" && line.starts_with("The result is");
+                let verdict: String = lines.filter(|line| !is_notice(line)).collect();
                 (run.status, verdict, contents(output.path()))
             });
             assert!(
