@@ -163,6 +163,11 @@ fn recipes_give_the_python_tools_tables() {
             "stdev" => 0.11,
             _ => 0.0,
         };
+        // It also drops the last zeros of a timestamp.
+        let is_stamp = |column: &str| matches!(column, "startTime(us)" | "endTime(us)");
+        for (_, stamp) in ours.iter_mut().flatten().filter(|(column, _)| is_stamp(column)) {
+            stamp.truncate(stamp.trim_end_matches('0').len().max(stamp.len() - 2));
+        }
         // Where the Python tool finds no host call behind a gap, we do.
         for row in ours.iter_mut().filter(|row| row.contains_key("cannIdleTime(us)")) {
             let twin =
