@@ -33,7 +33,7 @@ pub fn table_rows(output: &TempDir, table: &str) -> Vec<Row> {
     use rusqlite::types::Value;
     let connection = database(output);
     let mut statement = connection.prepare(&format!("SELECT * FROM {table}")).unwrap();
-    let columns: Vec<String> = statement.column_names().into_iter().map(String::from).collect();
+    let columns: Vec<String> = statement.column_names().map(String::from).collect();
     let row = |row: &rusqlite::Row| {
         let text = |index| match row.get(index).unwrap() {
             Value::Integer(value) => value.to_string(),
