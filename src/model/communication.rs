@@ -23,6 +23,8 @@ pub struct Collective {
 #[derive(Clone, Copy, Debug)]
 pub struct PlaneTask {
     pub span: Span,
+    /// Its type as the vendor spells it, such as `Notify_Wait`.
+    pub name: Name,
     pub role: PlaneRole,
     pub plane: u32,
     /// The other end as a position in the group, if that is another rank.

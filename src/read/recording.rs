@@ -118,6 +118,7 @@ mod tests {
         ];
         let task = |(name, start): (&str, i64)| PlaneTask {
             span: Span::at(Timestamp(start), Nanos(1)),
+            name: Name::default(),
             role: plane_role(name).unwrap(),
             plane: 0,
             peer: Some(1),

@@ -170,6 +170,7 @@ fn describe_planes(source: &Source, described: &mut FxHashMap<i64, Described>) {
             let role = role_of(source.name(kind));
             let task = PlaneTask {
                 span: Span::default(),
+                name: source.name(kind),
                 role: role.unwrap_or(crate::model::PlaneRole::Signal),
                 plane: plane.id().unwrap_or(0),
                 peer: remote_peer(from.id(), to.id()),

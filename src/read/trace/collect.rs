@@ -198,6 +198,7 @@ impl<'a> Collector<'a> {
         let lane = lane(event);
         let task = PlaneTask {
             span,
+            name: self.name(event.name),
             role,
             plane: lane.tid as u32,
             peer: remote_peer(id(arg("src rank")), id(arg("dst rank"))),

@@ -199,6 +199,7 @@ fn bare_plane_task(lane: LaneId, event: &HostEvent, names: &Names) -> Option<(La
         lane,
         PlaneTask {
             span: event.span,
+            name: event.name,
             role,
             plane,
             peer: None,
