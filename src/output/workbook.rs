@@ -1,18 +1,24 @@
 //! Tables as an XLSX workbook. Text is written as text, so a name such as `=1+1` is no formula.
 
+use std::ops::Range;
+
 use anyhow::Result;
-use rust_xlsxwriter::{Color, Format, FormatAlign, Workbook, Worksheet};
+use rust_xlsxwriter::{
+    Color, ConditionalFormatCell, ConditionalFormatCellRule, Format, FormatAlign, Workbook,
+    Worksheet,
+};
 use unicode_width::UnicodeWidthStr;
 
 use crate::table::{Cell, Table};
 
-/// Excel's limits: data rows under a header, characters in a cell, and characters in a sheet's name.
-const MAX_ROWS: usize = 1_048_575;
+/// Excel's limits: rows in a sheet, characters in a cell, and characters in a sheet's name.
+const MAX_ROWS: usize = 1_048_576;
 const MAX_TEXT: usize = 32_767;
 const MAX_NAME: usize = 31;
 
 const WIDEST_COLUMN: usize = 70;
 
+#[derive(Default)]
 pub struct Sheet {
     pub name: String,
     pub table: Table,
@@ -20,31 +26,46 @@ pub struct Sheet {
     pub percent_columns: Vec<usize>,
     /// By row: the colour of its first cell, as `0xRRGGBB`.
     pub row_colours: Vec<Option<u32>>,
+    /// Titles over groups of columns, in a row above the header.
+    pub banner: Vec<(Range<usize>, String)>,
+    /// Columns of ratios, which are red above 1.
+    pub ratio_columns: Vec<usize>,
 }
 
 impl Sheet {
     pub fn new(name: impl Into<String>, table: Table) -> Self {
-        Self { name: name.into(), table, percent_columns: Vec::new(), row_colours: Vec::new() }
+        Self { name: name.into(), table, ..Self::default() }
+    }
+
+    fn header_row(&self) -> u32 {
+        u32::from(!self.banner.is_empty())
     }
 }
 
 /// A table with more rows than a sheet holds continues on numbered sheets.
 pub fn build(sheets: &[Sheet]) -> Result<Workbook> {
+    build_within(sheets, MAX_ROWS)
+}
+
+fn build_within(sheets: &[Sheet], max_rows: usize) -> Result<Workbook> {
     let mut workbook = Workbook::new();
     for sheet in sheets {
-        for part in 0..sheet.table.rows.len().div_ceil(MAX_ROWS).max(1) {
+        let (count, room) = (sheet.table.rows.len(), max_rows - 1 - sheet.header_row() as usize);
+        for part in 0..count.div_ceil(room).max(1) {
             let suffix = if part == 0 { String::new() } else { format!(" ({})", part + 1) };
             let allowed = sheet.name.chars().filter(|c| !r"[]:*?/\".contains(*c));
             let name = allowed.take(MAX_NAME - suffix.len()).collect::<String>() + &suffix;
-            fill(workbook.add_worksheet().set_name(name)?, sheet, part * MAX_ROWS)?;
+            let rows = part * room..count.min((part + 1) * room);
+            fill(workbook.add_worksheet().set_name(name)?, sheet, rows)?;
         }
     }
     Ok(workbook)
 }
 
-fn fill(worksheet: &mut Worksheet, sheet: &Sheet, first_row: usize) -> Result<()> {
+fn fill(worksheet: &mut Worksheet, sheet: &Sheet, part: Range<usize>) -> Result<()> {
     let Table { headers, rows } = &sheet.table;
-    let rows = &rows[first_row..rows.len().min(first_row + MAX_ROWS)];
+    let (rows, top) = (&rows[part.clone()], sheet.header_row());
+    let bottom = top + rows.len() as u32;
     let header = Format::new().set_bold().set_background_color(Color::RGB(0xE8ECF1));
     let plain = Format::new().set_align(FormatAlign::Top);
     let (wrapped, percent) = (plain.clone().set_text_wrap(), plain.clone().set_num_format("0.00%"));
@@ -67,9 +88,18 @@ fn fill(worksheet: &mut Worksheet, sheet: &Sheet, first_row: usize) -> Result<()
         worksheet
             .set_column_width(column, (width.min(WIDEST_COLUMN) + 2) as f64)?
             .set_column_format(column, format)?;
-        worksheet.write_string_with_format(0, column, title, &header)?;
+        worksheet.write_string_with_format(top, column, title, &header)?;
     }
-    for (row, line) in rows.iter().zip(1..) {
+    for (columns, title) in &sheet.banner {
+        worksheet.merge_range(0, columns.start as u16, 0, columns.end as u16 - 1, title, &header)?;
+    }
+    let above_one = ConditionalFormatCell::new()
+        .set_rule(ConditionalFormatCellRule::GreaterThan(1))
+        .set_format(Format::new().set_font_color(Color::RGB(0xB3261E)));
+    for &column in sheet.ratio_columns.iter().filter(|_| !rows.is_empty()) {
+        worksheet.add_conditional_format(top + 1, column as u16, bottom, column as u16, &above_one)?;
+    }
+    for ((row, index), line) in rows.iter().zip(part).zip(top + 1..) {
         for (cell, column) in row.iter().zip(0..) {
             match cell {
                 Cell::Empty => continue,
@@ -81,7 +111,7 @@ fn fill(worksheet: &mut Worksheet, sheet: &Sheet, first_row: usize) -> Result<()
                 Cell::Text(text) => worksheet.write_string(line, column, text)?,
             };
         }
-        if let Some(&Some(colour)) = sheet.row_colours.get(first_row + line as usize - 1) {
+        if let Some(&Some(colour)) = sheet.row_colours.get(index) {
             worksheet.set_cell_format(
                 line,
                 0,
@@ -89,10 +119,10 @@ fn fill(worksheet: &mut Worksheet, sheet: &Sheet, first_row: usize) -> Result<()
             )?;
         }
     }
-    worksheet.set_freeze_panes(1, 0)?.autofilter(
+    worksheet.set_freeze_panes(top + 1, 0)?.autofilter(
+        top,
         0,
-        0,
-        rows.len() as u32,
+        bottom,
         headers.len().saturating_sub(1) as u16,
     )?;
     Ok(())
@@ -100,4 +130,29 @@ fn fill(worksheet: &mut Worksheet, sheet: &Sheet, first_row: usize) -> Result<()
 
 fn shorten(text: &str) -> String {
     format!("{}…", &text[..text.floor_char_boundary(MAX_TEXT - 1)])
+}
+
+#[cfg(test)]
+mod tests {
+    use calamine::{Reader, Xlsx};
+
+    use super::*;
+    use crate::table::row;
+
+    #[test]
+    fn a_long_table_continues_on_further_sheets_each_with_its_banner_and_header() {
+        let mut table = Table::new(["id", "name"]);
+        (1..=7_u32).for_each(|id| table.push(row![id, "x"]));
+        let sheet = Sheet { banner: vec![(0..2, "both".into())], ..Sheet::new("Long", table) };
+        let bytes = build_within(&[sheet], 5).unwrap().save_to_buffer().unwrap();
+        let sheets = Xlsx::new(std::io::Cursor::new(bytes)).unwrap().worksheets();
+        let first_columns = sheets.iter().map(|(name, cells)| {
+            let cells: Vec<String> = cells.rows().map(|row| row[0].to_string()).collect();
+            format!("{name}: {}", cells.join(" "))
+        });
+        assert_eq!(
+            first_columns.collect::<Vec<_>>(),
+            ["Long: both id 1 2 3", "Long (2): both id 4 5 6", "Long (3): both id 7"]
+        );
+    }
 }
