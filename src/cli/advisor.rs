@@ -131,14 +131,7 @@ fn diagnose(arguments: &Arguments, family: Option<Family>) -> Result<Exit> {
     let files = write_files(&report, &arguments.output_path, language)?;
     arguments.presentation.print(&report, |language| match arguments.markdown {
         true => report::markdown::render(&report, language),
-        false => {
-            let written = files
-                .iter()
-                .map(|path| format!("  {}\n", terminal::printable(&path.to_string_lossy())));
-            report::terminal::render(&report, language)
-                + language.pick("\nWritten:\n", "\n已生成：\n")
-                + &written.collect::<String>()
-        }
+        false => report::terminal::render(&report, language) + &terminal::written(&files, language),
     })?;
     let (exit, reason) = arguments.judge(&report);
     reason.inspect(|reason| console::error(reason));

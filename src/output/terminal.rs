@@ -1,9 +1,12 @@
 //! Text laid out for a terminal of 100 columns, where a Chinese character takes two.
 
+use std::path::PathBuf;
+
 use anstyle::{AnsiColor, Style};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::table::{Cell, Table};
+use crate::text::Language;
 
 pub const WIDTH: usize = 100;
 
@@ -16,6 +19,17 @@ pub const GREEN: Style = AnsiColor::Green.on_default().bold();
 /// Styles text. The console drops the style where colour is unwanted.
 pub fn paint(style: Style, text: &str) -> String {
     format!("{style}{text}{style:#}")
+}
+
+/// Styles each line, so that a pager or a CI log shows all of them styled.
+pub fn paint_lines(style: Style, text: &str) -> String {
+    text.lines().map(|line| paint(style, line) + "\n").collect()
+}
+
+/// The closing list of the files that a command wrote.
+pub fn written(files: &[PathBuf], language: Language) -> String {
+    let lines = files.iter().map(|path| format!("  {}\n", printable(&path.to_string_lossy())));
+    language.pick("\nWritten:\n", "\n已生成：\n").to_owned() + &lines.collect::<String>()
 }
 
 /// Replaces control characters, so that a name from a file cannot steer the terminal.
@@ -102,7 +116,7 @@ impl Column {
 }
 
 /// A number with at most a short unit: `12`, `-0.5`, `86.5 ms`, `62%`.
-fn is_figure(cell: &str) -> bool {
+pub fn is_figure(cell: &str) -> bool {
     let unit = cell.trim_start_matches(|c: char| c.is_ascii_digit() || "+-.".contains(c));
     cell.is_empty() || (unit.len() < cell.len() && unit.chars().count() <= 5)
 }

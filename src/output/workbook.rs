@@ -91,13 +91,26 @@ fn fill(worksheet: &mut Worksheet, sheet: &Sheet, part: Range<usize>) -> Result<
         worksheet.write_string_with_format(top, column, title, &header)?;
     }
     for (columns, title) in &sheet.banner {
-        worksheet.merge_range(0, columns.start as u16, 0, columns.end as u16 - 1, title, &header)?;
+        worksheet.merge_range(
+            0,
+            columns.start as u16,
+            0,
+            columns.end as u16 - 1,
+            title,
+            &header,
+        )?;
     }
     let above_one = ConditionalFormatCell::new()
         .set_rule(ConditionalFormatCellRule::GreaterThan(1))
         .set_format(Format::new().set_font_color(Color::RGB(0xB3261E)));
     for &column in sheet.ratio_columns.iter().filter(|_| !rows.is_empty()) {
-        worksheet.add_conditional_format(top + 1, column as u16, bottom, column as u16, &above_one)?;
+        worksheet.add_conditional_format(
+            top + 1,
+            column as u16,
+            bottom,
+            column as u16,
+            &above_one,
+        )?;
     }
     for ((row, index), line) in rows.iter().zip(part).zip(top + 1..) {
         for (cell, column) in row.iter().zip(0..) {

@@ -4,7 +4,7 @@ use super::wording::{ledger_rows, time_text};
 use super::{ProfileSummary, Report};
 use crate::analysis::{Bound, Cause};
 use crate::checks::{Finding, Priority, Status};
-use crate::output::terminal::{BOLD, DIM, GREEN, RED, YELLOW, paint, table, wrap};
+use crate::output::terminal::{BOLD, DIM, GREEN, RED, YELLOW, paint, paint_lines, table, wrap};
 use crate::table::{Table, row};
 use crate::text::{Language, Phrase, percent, text};
 
@@ -57,10 +57,6 @@ pub fn render(report: &Report, language: Language) -> String {
         }
     }
     out
-}
-
-fn paint_lines(style: anstyle::Style, text: &str) -> String {
-    text.lines().map(|line| paint(style, line) + "\n").collect()
 }
 
 fn profile(profile: &ProfileSummary, language: Language) -> String {
