@@ -34,9 +34,10 @@ const WHAT_TO_PASS: &str = "pass a folder that the profiler wrote (*_ascend_pt, 
 
 pub fn discover(path: &Path) -> Result<Discovery> {
     let metadata = path.metadata().map_err(|cause| match cause.kind() {
-        ErrorKind::NotFound => {
-            usage_error(format_args!("{}: no such file or folder", path.display()), WHAT_TO_PASS)
-        }
+        ErrorKind::NotFound => usage_error(
+            format_args!("{}: no such file or folder{}", path.display(), what_exists(path)),
+            WHAT_TO_PASS,
+        ),
         _ => unreadable(path, &cause),
     })?;
     let mut warnings = Vec::new();
@@ -82,6 +83,30 @@ pub fn files_under(path: &Path, warnings: &mut Vec<Warning>) -> Result<Vec<Input
         warnings.push(Warning::damage(path, message));
     }
     Ok(members)
+}
+
+/// The entries of the nearest folder above a missing path, the likeliest first.
+fn what_exists(missing: &Path) -> String {
+    const LISTED: usize = 8;
+    let listing = missing.ancestors().find_map(|path| {
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+        let folder = folder.unwrap_or(Path::new("."));
+        Some((folder, path.file_name()?.to_string_lossy(), folder.read_dir().ok()?))
+    });
+    let Some((folder, wanted, entries)) = listing else { return String::new() };
+    let names = entries.flatten().map(|entry| entry.file_name()).filter(|name| !is_ignored(name));
+    let mut names: Vec<String> = names.map(|name| name.to_string_lossy().into()).collect();
+    names.sort_by_cached_key(|name| (strsim::levenshtein(name, &wanted), name.clone()));
+    match names.len() {
+        0 => format!("; {} is empty", folder.display()),
+        1..=LISTED => format!("; {} holds {}", folder.display(), names.join(", ")),
+        count => format!(
+            "; {} holds {} and {} more",
+            folder.display(),
+            names[..LISTED].join(", "),
+            count - LISTED
+        ),
+    }
 }
 
 fn nothing_found(path: &Path, warnings: &[Warning]) -> Error {
