@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use crate::compare::{Benchmark, Snapshot};
 use crate::config::Config;
 use crate::digest::{Inputs, Settings};
 use crate::output::file::Staged;
@@ -13,6 +14,8 @@ use crate::text::Language;
 
 pub struct Request<'a> {
     pub path: &'a Path,
+    /// A profile to compare with.
+    pub benchmark: Option<&'a Path>,
     pub config: &'a Config,
     pub source: Source,
     pub step: Option<i64>,
@@ -24,9 +27,17 @@ pub struct Request<'a> {
 /// A capture that cannot be read becomes a warning, unless none can.
 pub fn advise(request: &Request) -> Result<Report> {
     let settings = Settings { config: request.config, source: request.source, step: request.step };
-    let mut combiner = Combiner::default();
-    let warnings = Inputs::find(request.path)?.for_each(settings, |digest| combiner.add(digest))?;
-    Ok(combiner.finish(warnings, request.config, |id| request.checks.contains(&id)))
+    let inputs = Inputs::find(request.path)?;
+    let benchmark = request.benchmark.map(|path| Benchmark::open(path, settings)).transpose()?;
+    let (mut combiner, mut snapshots) = (Combiner::default(), Vec::new());
+    let mut warnings = inputs.for_each(settings, |digest| {
+        snapshots.extend(benchmark.is_some().then(|| Snapshot::of(&digest)));
+        combiner.add(digest);
+    })?;
+    let comparison = benchmark.map(|benchmark| benchmark.against(&snapshots, &warnings));
+    warnings.extend(comparison.iter().flat_map(|it| it.comparison.warnings.clone()));
+    let report = combiner.finish(warnings, request.config, |id| request.checks.contains(&id));
+    Ok(Report { comparison, ..report })
 }
 
 /// Writes the page, the workbook and any tuning file, all or none, and returns their paths.

@@ -11,6 +11,7 @@ mod analysis;
 mod checks;
 mod cli;
 mod cluster;
+mod compare;
 mod config;
 mod digest;
 mod error;

@@ -17,7 +17,7 @@ mod tests;
 
 pub use across::run_job_checks;
 pub use engine::{run_checks, validate};
-pub use finding::{CheckResult, Evidence, Finding, Priority, Status};
+pub use finding::{CheckResult, Evidence, Finding, Priority, Status, short_frame};
 pub use manual::{explain, find};
 pub use sheet::{Field, Sheet};
 

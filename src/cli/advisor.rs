@@ -17,7 +17,7 @@ use crate::output::{console, terminal};
 use crate::read::Source;
 use crate::report::{self, Report};
 use crate::table::{Table, row};
-use crate::text::{Language, Text, text};
+use crate::text::{Language, text};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -201,18 +201,12 @@ impl Arguments {
         let config = self.configuration()?;
         let mut report = advise(&Request {
             path: &self.profiling_path,
+            benchmark: self.benchmark_profiling_path.as_deref(),
             config: &config,
             source: self.source,
             step: self.step,
             checks: &checks,
         })?;
-        if let Some(path) = &self.benchmark_profiling_path {
-            let message = Text::new(
-                "not compared: this version cannot compare profiles",
-                "未进行比较：当前版本不支持比较 profile",
-            );
-            report.warnings.push(Warning::note(path, message));
-        }
         if let Some(folder) = std::env::var_os("ADVISOR_RULE_PATH") {
             let message = text!(
                 "ADVISOR_RULE_PATH is ignored; put the rules under `affinity` in --config",

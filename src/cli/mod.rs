@@ -1,9 +1,10 @@
 //! The command line: a thin shell that resolves flags, calls a subcommand and sets the exit status.
 
 mod advisor;
-mod export;
 mod cluster;
+mod compare;
 mod digest;
+mod export;
 mod flags;
 mod flamegraph;
 mod fusion_trace;
@@ -42,6 +43,8 @@ enum Command {
     Cluster(Box<cluster::Arguments>),
     /// Reduce each rank to a small file that `advisor` and `cluster` read in its place
     Digest(digest::Arguments),
+    /// Say whether a change made the step faster or slower, and why
+    Compare(Box<compare::Arguments>),
     /// List the captures under a path, with what each has and lacks
     Inspect(inspect::Arguments),
     /// From a kernel to its pipeline stalls, through the CANN simulator
@@ -85,6 +88,7 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::FusionTrace(arguments) => fusion_trace::run(&arguments),
         Command::Cluster(arguments) => cluster::run(&arguments),
         Command::Digest(arguments) => digest::run(&arguments),
+        Command::Compare(arguments) => compare::run(&arguments),
         Command::Inspect(arguments) => inspect::run(&arguments),
         Command::SimulatorInsight(arguments) => simulator::run(*arguments),
         Command::Export(arguments) => export::run(arguments),

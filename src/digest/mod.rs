@@ -22,6 +22,7 @@ pub use self::statistics::{KernelKind, Statistics};
 pub use self::step_figures::StepFigures;
 pub use self::store::{Tally, write_all};
 pub use self::timeline::{Attendance, Cost, GroupUse, StepTime, Timeline};
+use crate::compare::Totals;
 use crate::config::Config;
 use crate::model::Profile;
 use crate::model::tables::Tables;
@@ -43,6 +44,7 @@ pub struct Digest {
     pub diagnosis: Diagnosis,
     pub timeline: Timeline,
     pub tables: Tables,
+    pub totals: Totals,
     /// Always there in a file. Otherwise it is worked out only for those who ask.
     pub statistics: Statistics,
 }
@@ -67,6 +69,7 @@ impl Digest {
             diagnosis: Diagnosis::of(&analysis, settings.config),
             timeline: Timeline::of(&analysis),
             tables,
+            totals: Totals::of(&analysis),
             statistics: if with_statistics {
                 Statistics::of(&analysis)
             } else {

@@ -30,6 +30,9 @@ pub fn success(report: &Report, language: Language, log: &Path) -> Result<String
             message.insert(name.get(language).to_owned(), sheet(table));
         }
     }
+    for (name, table) in report.comparison.iter().flat_map(|it| &it.tables) {
+        message.insert((*name).to_owned(), sheet(table.clone()));
+    }
     let suggestion = report
         .partial_notice()
         .or_else(|| message.is_empty().then(|| report.no_fixes_notice()))

@@ -80,6 +80,7 @@ impl Combiner {
             jobs,
             findings,
             checks: checks.into_values().flatten().collect(),
+            comparison: None,
         }
     }
 }

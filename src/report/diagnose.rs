@@ -12,7 +12,7 @@ use crate::model::{Profile, Warning};
 use crate::stats::{ratio, round_to};
 use crate::text::{Text, ranges};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Diagnosis {
     pub summary: ProfileSummary,
     pub findings: Vec<Finding>,
@@ -34,7 +34,7 @@ pub fn analyse<'a>(
     if let Some(step) = step.filter(|&step| !analysis.steps.select(step)) {
         let ids: Vec<i64> = analysis.steps.all.iter().filter_map(|step| step.id).collect();
         let remedy = if ids.is_empty() {
-            "it has no numbered steps; leave out --step".into()
+            "it has no numbered steps; choose no step".into()
         } else {
             format!("its steps are {}", ranges(&ids))
         };

@@ -41,6 +41,7 @@ pub fn render(report: &Report, language: Language) -> String {
             .take(LIST_ROWS)
             .map(|(finding, number)| fix(report, finding, number, language)),
     );
+    out.extend(report.comparison.as_ref().map(|it| it.markdown(language)));
     out += &format!("{}\n\n", say(&report.check_counts()));
     for status in [Status::Failed, Status::Skipped] {
         for (reason, ids) in report.by_reason(status, language) {

@@ -22,6 +22,7 @@ pub use self::diagnose::{Diagnosis, analyse, diagnose};
 pub use self::job::JobSummary;
 use crate::analysis::{Ledger, Overall, SetAside, Verdict};
 use crate::checks::{CheckResult, Finding, Priority, Status};
+use crate::compare::Benchmarked;
 use crate::model::{Format, Warning};
 use crate::time::{Nanos, Timestamp};
 
@@ -40,6 +41,9 @@ pub struct Report {
     /// By saving; those without one come last.
     pub findings: Vec<Finding>,
     pub checks: Vec<CheckResult>,
+    /// With `-bp`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub comparison: Option<Benchmarked>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -46,6 +46,7 @@ pub fn render(report: &Report, language: Language) -> String {
         out += &(heading(Phrase("Also found", "其他发现")) + &list(report, &others, language));
     }
 
+    out.extend(report.comparison.as_ref().map(|it| it.terminal(language)));
     out += &format!("\n{}", wrap("", report.check_counts().get(language)));
     for status in [Status::Failed, Status::Skipped] {
         for (reason, ids) in report.by_reason(status, language) {

@@ -35,6 +35,7 @@ pub fn render(report: &Report, language: Language) -> Result<Vec<u8>> {
             sheets::evidence(report, check, language),
         ));
     }
+    all.extend(report.comparison.iter().flat_map(|it| it.sheets(language)));
     all.push(Sheet::new(language.pick("Ledger", "耗时账本"), sheets::ledger(report)));
     all.push(Sheet::new(language.pick("Checks", "检查项"), sheets::checks(report, language)));
     if !report.warnings.is_empty() {

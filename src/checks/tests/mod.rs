@@ -47,6 +47,7 @@ fn report_with(job: &Job, config: &str, alter: impl FnOnce(&Path)) -> Report {
     let config = Config::load(Some(&config_path)).unwrap();
     let checks: Vec<&str> = REGISTRY.iter().map(|check| check.id).collect();
     let report = advise(&Request {
+        benchmark: None,
         path: &path,
         config: &config,
         source: Source::Auto,

@@ -1,0 +1,99 @@
+//! The `compare` subcommand: whether a change made the step faster, and why.
+//!
+//! Each side is reduced to a [`Snapshot`] per rank, from which the [`Comparison`] follows. Only the
+//! detailed sheets need whole profiles. Wherever there is a pair, the base comes first.
+
+mod benchmark;
+mod comparison;
+mod contributors;
+mod findings;
+mod likeness;
+mod movers;
+mod ranks;
+pub mod render;
+mod scope;
+mod sheets;
+mod side;
+mod totals;
+mod verdict;
+mod waterfall;
+mod wording;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+pub use self::benchmark::{Benchmark, Benchmarked};
+pub use self::comparison::Comparison;
+pub use self::sheets::{Matching, Selection, Topic};
+use self::side::Side;
+pub use self::side::Snapshot;
+pub use self::totals::Totals;
+use crate::digest::{Inputs, Settings};
+use crate::output::file::Staged;
+use crate::output::workbook::Sheet;
+use crate::report;
+use crate::text::Language;
+
+pub struct Request<'a> {
+    pub sides: [(&'a Path, Settings<'a>); 2],
+    pub selection: &'a Selection,
+}
+
+pub fn compare(request: &Request) -> Result<(Comparison, Vec<Sheet>)> {
+    // A mistyped path should not wait for the other side to be read.
+    let [base, new] = request
+        .sides
+        .map(|(path, settings)| Ok::<_, anyhow::Error>((path, Inputs::find(path)?, settings)));
+    let mut sides =
+        both([base?, new?], |(path, inputs, settings)| Side::open(path, inputs, settings))?;
+    sides.iter_mut().for_each(|side| side.rename(&request.selection.matching.renames));
+    let mut comparison = Comparison::new(
+        sides.each_ref().map(|side| &side.snapshots[..]),
+        sides.each_ref().map(|side| &side.warnings[..]),
+    );
+
+    let [base, new] = sides.each_mut();
+    let profiles = match base.has_profiles() && new.has_profiles() {
+        true => {
+            both([(base, comparison.leading[0]), (new, comparison.leading[1])], |(side, at)| {
+                side.take_profile(at)
+            })?
+        }
+        false => [None, None],
+    };
+    let [base, new] = both([0, 1], |side| {
+        let Settings { config, step, .. } = sides[side].settings;
+        profiles[side].as_ref().map(|profile| report::analyse(profile, config, step)).transpose()
+    })?;
+    let pair = [0, 1].map(|side| &sides[side].snapshots[comparison.leading[side]]);
+    let analyses = base.as_ref().zip(new.as_ref()).map(Into::into);
+    let built = sheets::build(pair, analyses, request.selection);
+    (comparison.overall, comparison.omissions) = (built.gauges, built.omissions);
+    Ok((comparison, built.sheets))
+}
+
+/// Does the same work on both sides at once.
+fn both<T: Send, R: Send>(
+    [base, new]: [T; 2],
+    work: impl Fn(T) -> Result<R> + Sync,
+) -> Result<[R; 2]> {
+    let (base, new) = rayon::join(|| work(base), || work(new));
+    Ok([base?, new?])
+}
+
+/// Writes the page and the workbook, both or neither, and returns their paths.
+pub fn write_files(
+    comparison: &Comparison,
+    sheets: Vec<Sheet>,
+    folder: &Path,
+    language: Language,
+) -> Result<Vec<PathBuf>> {
+    let time = jiff::Timestamp::now().strftime("%Y%m%d%H%M%S");
+    let path = |extension| folder.join(format!("performance_comparison_result_{time}.{extension}"));
+    let files = [
+        Staged::bytes(&path("html"), render::html::page(comparison, language)?.as_bytes())?,
+        Staged::bytes(&path("xlsx"), &render::workbook::bytes(comparison, sheets, language)?)?,
+    ];
+    files.into_iter().map(Staged::publish).collect()
+}
