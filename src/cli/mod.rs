@@ -1,9 +1,9 @@
 //! The command line: a thin shell that resolves flags, calls a subcommand and sets the exit status.
 
 mod advisor;
-mod export;
 mod cluster;
 mod digest;
+mod export;
 mod flags;
 mod flamegraph;
 mod fusion_trace;
