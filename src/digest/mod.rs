@@ -64,12 +64,16 @@ impl Digest {
         if tables.steps.is_empty() {
             tables.steps = step_figures::step_rows(&analysis);
         }
+        let (diagnosis, (timeline, totals)) = rayon::join(
+            || Diagnosis::of(&analysis, settings.config),
+            || rayon::join(|| Timeline::of(&analysis), || Totals::of(&analysis)),
+        );
         Ok(Self {
             identity: Identity::of(&profile.info),
-            diagnosis: Diagnosis::of(&analysis, settings.config),
-            timeline: Timeline::of(&analysis),
+            diagnosis,
+            timeline,
             tables,
-            totals: Totals::of(&analysis),
+            totals,
             statistics: if with_statistics {
                 Statistics::of(&analysis)
             } else {
