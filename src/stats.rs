@@ -1,5 +1,7 @@
 //! Summary statistics.
 
+use crate::time::Nanos;
+
 /// The quantile `q` (0 to 1) of sorted values, interpolated linearly; zero if there are none.
 pub fn quantile(sorted: &[f64], q: f64) -> f64 {
     let Some(last) = sorted.len().checked_sub(1) else { return 0.0 };
@@ -12,6 +14,10 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     let mut values: Vec<f64> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);
     quantile(&values, 0.5)
+}
+
+pub fn median_time(times: impl IntoIterator<Item = Nanos>) -> Nanos {
+    Nanos(median(times.into_iter().map(|time| time.0 as f64)).round() as i64)
 }
 
 /// `part / whole`, or zero if `whole` is zero.

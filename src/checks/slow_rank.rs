@@ -4,7 +4,8 @@ use super::across::{ByStep, JobContext, JobOutcome, evidence, needs_ranks};
 use super::prelude::*;
 use super::{Evidence, Finding};
 use crate::analysis::Bound;
-use crate::cluster::{Rank, Wait, differences, median_time};
+use crate::cluster::{Rank, Wait, differences};
+use crate::stats::median_time;
 use crate::digest::StepTime;
 use crate::text::{counted, ranges};
 

@@ -1,7 +1,7 @@
 use super::Finding;
 use super::across::{JobContext, JobOutcome, evidence, needs_ranks};
 use super::prelude::*;
-use crate::cluster::median_time;
+use crate::stats::median_time;
 use crate::text::ranges;
 
 pub const CHECK: Check = Check {

@@ -10,7 +10,7 @@ use super::topology::Topology;
 use crate::digest::{Attendance, StepTime};
 use crate::model::tables::is_point_to_point;
 use crate::model::{Name, Names, Warning};
-use crate::stats::median;
+use crate::stats::median_time;
 use crate::text::{ranges, text};
 use crate::time::Nanos;
 
@@ -151,10 +151,6 @@ impl<'a> Rank<'a> {
     pub fn step(&self, id: Option<i64>) -> Option<&'a StepTime> {
         self.steps.get(&id).copied()
     }
-}
-
-pub fn median_time(times: impl IntoIterator<Item = Nanos>) -> Nanos {
-    Nanos(median(times.into_iter().map(|time| time.0 as f64)).round() as i64)
 }
 
 fn survey(ranks: &[Rank]) -> Topology {

@@ -15,7 +15,7 @@ mod waits;
 pub use self::command::{Mode, Outcome, Request, run};
 pub use self::destination::Export;
 pub use self::differences::differences;
-pub use self::job::{Job, Meeting, Rank, Seat, median_time};
+pub use self::job::{Job, Meeting, Rank, Seat};
 pub use self::links::{End, Link, links};
 pub use self::member::Roster;
 pub use self::recipes::Options;

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::job::{Job, Meeting, Seat, median_time};
+use super::job::{Job, Meeting, Seat};
+use crate::stats::median_time;
 use crate::time::Nanos;
 
 /// Exposed time that one rank lost in one collective.

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::stats::{median, round_to};
+use crate::stats::{median, median_time, round_to};
 use crate::text::Phrase;
 use crate::time::Nanos;
 
@@ -68,10 +68,6 @@ impl Judgement {
         let change_share = round_to(change.share_of(base_step), 6);
         Self { verdict, base_step, step, change, change_share, margin }
     }
-}
-
-fn median_time(times: impl Iterator<Item = Nanos>) -> Nanos {
-    Nanos(median(times.map(|time| time.0 as f64)).round() as i64)
 }
 
 /// The half-width of a 95% interval for the difference of the medians. A side with one step is

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{JobSummary, Report};
 use crate::analysis::Bound;
-use crate::cluster::{End, Link, median_time};
+use crate::cluster::{End, Link};
+use crate::stats::median_time;
 use crate::text::{Phrase, Text, percent, text};
 use crate::time::Nanos;
 
