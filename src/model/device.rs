@@ -68,6 +68,13 @@ pub struct Tensors {
     pub formats: Name,
 }
 
+impl Tensors {
+    /// Inputs and outputs, each from its shapes, types and formats.
+    pub fn sides(parts: [Name; 6]) -> [Self; 2] {
+        [0, 3].map(|at| Self { shapes: parts[at], types: parts[at + 1], formats: parts[at + 2] })
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Core {
     #[default]

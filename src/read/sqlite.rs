@@ -301,3 +301,8 @@ fn immutable_uri(path: &Path) -> String {
     }
     uri + "?immutable=1"
 }
+
+/// What a database's `opState` says of a kernel's shapes, if anything.
+pub fn is_dynamic(state: &str) -> Option<bool> {
+    (!state.is_empty()).then_some(!matches!(state, "static" | "0"))
+}

@@ -4,8 +4,8 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::Sources;
-use super::records::{Call, DeviceTask, Found, Operator, Operators, counter_header, tensors};
-use crate::model::{Core, Counters, Kernel, Name, Task};
+use super::records::{Call, DeviceTask, Found, Operator, Operators, counter_header};
+use crate::model::{Core, Counters, Kernel, Name, Task, Tensors};
 use crate::read::raw::Side;
 use crate::read::side_files::unsigned;
 use crate::read::sqlite::{Database, Field};
@@ -108,7 +108,7 @@ fn descriptions(sources: &Sources, database: &Database) -> FxHashMap<Key, Vec<Op
             mixed,
             rest @ ..,
         ] = fields;
-        let [inputs, outputs] = tensors(rest.map(text));
+        let [inputs, outputs] = Tensors::sides(rest.map(text));
         let kernel = Kernel {
             task: Task { name: text(name), ..Task::default() },
             op_type: text(op_type),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::model::{Core, Counters, Kernel, Name, Task, Tensors};
+use crate::model::{Core, Counters, Kernel, Name, Task};
 pub use crate::read::raw::Call;
 use crate::time::{Nanos, Span, Timestamp};
 
@@ -41,11 +41,6 @@ impl Operator {
     pub fn is_collective(&self) -> bool {
         self.kernel.core == Core::Communication
     }
-}
-
-/// Inputs and outputs, each from its shapes, types and formats.
-pub fn tensors(parts: [Name; 6]) -> [Tensors; 2] {
-    [0, 3].map(|at| Tensors { shapes: parts[at], types: parts[at + 1], formats: parts[at + 2] })
 }
 
 #[derive(Default)]

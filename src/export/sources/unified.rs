@@ -7,12 +7,12 @@ use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::records::{
-    Call, DeviceTask, Found, Operator, Operators, Sample, Step, counter_header, step_at, tensors,
+    Call, DeviceTask, Found, Operator, Operators, Sample, Step, counter_header, step_at,
 };
-use crate::model::{Core, Counters, Kernel, Name, Task};
+use crate::model::{Core, Counters, Kernel, Name, Task, Tensors};
 use crate::read::InputFile;
 use crate::read::intern::SharedNames;
-use crate::read::sqlite::{Database, Field};
+use crate::read::sqlite::{Database, Field, is_dynamic};
 use crate::time::Timestamp;
 
 pub const MEGABYTE: f64 = (1 << 20) as f64;
@@ -151,13 +151,13 @@ impl Unified {
         let mut described = FxHashMap::default();
         self.database.for_each_row("COMPUTE_TASK_INFO", columns, |fields| {
             let [id, name, op_type, core, state, hf32, blocks, mixed, parts @ ..] = fields;
-            let [inputs, outputs] = tensors(parts.map(|part| self.name(part)));
+            let [inputs, outputs] = Tensors::sides(parts.map(|part| self.name(part)));
             let (core, state, names) = (self.name(core), self.name(state), names.lock());
             let kernel = Kernel {
                 task: Task { name: self.name(name), ..Task::default() },
                 op_type: self.name(op_type),
                 core: Core::parse(names.text(core).as_bytes()),
-                dynamic: (!state.is_empty()).then(|| !matches!(names.text(state), "static" | "0")),
+                dynamic: is_dynamic(names.text(state)),
                 blocks: blocks.id().unwrap_or(0),
                 mix_blocks: mixed.id().unwrap_or(0),
                 inputs,

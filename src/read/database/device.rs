@@ -9,7 +9,7 @@ use crate::model::{
     group_hash,
 };
 use crate::read::recording::{is_copy, order_planes, plane_role, remote_peer};
-use crate::read::sqlite::Field;
+use crate::read::sqlite::{Field, is_dynamic};
 use crate::time::Span;
 
 pub fn read(source: &Source) -> (Device, Counters) {
@@ -94,8 +94,7 @@ fn tasks(source: &Source) -> (Device, Vec<i64>) {
 
 fn describe_kernels(source: &Source, described: &mut FxHashMap<i64, Described>) {
     let mut core_of = source.derived(|text| Core::parse(text.as_bytes()));
-    let mut is_dynamic =
-        source.derived(|text| (!text.is_empty()).then_some(!matches!(text, "static" | "0")));
+    let mut dynamic_of = source.derived(is_dynamic);
     let columns = [
         "globalTaskId",
         "name",
@@ -115,19 +114,16 @@ fn describe_kernels(source: &Source, described: &mut FxHashMap<i64, Described>) 
         "COMPUTE_TASK_INFO",
         columns,
         |[id, name, op_type, core, state, blocks, mixed, tensors @ ..]| {
-            let side = |first: usize| {
-                let part = |offset: usize| source.name(tensors[first + offset]);
-                Tensors { shapes: part(0), types: part(1), formats: part(2) }
-            };
+            let [inputs, outputs] = Tensors::sides(tensors.map(|part| source.name(part)));
             let kernel = Kernel {
                 task: Task { name: source.name(name), ..Task::default() },
                 op_type: source.name(op_type),
                 core: core_of(source.name(core)),
-                dynamic: is_dynamic(source.name(state)),
+                dynamic: dynamic_of(source.name(state)),
                 blocks: blocks.id().unwrap_or(0),
                 mix_blocks: mixed.id().unwrap_or(0),
-                inputs: side(0),
-                outputs: side(3),
+                inputs,
+                outputs,
                 counters: None,
             };
             described.insert(id.integer()?, Described::Kernel(Box::new(kernel)));
