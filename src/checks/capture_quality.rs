@@ -53,9 +53,11 @@ fn run(cx: &Context) -> Outcome {
     }
     let list = |pick: fn(&Text) -> &str, separator| items.iter().map(|item| pick(&item.name)).collect::<Vec<_>>().join(separator);
     let detail = Text::new(format!("It lacks {}.", list(|name| &name.en, "; ")), format!("缺少：{}。", list(|name| &name.zh, "；")));
+    let other_profiler = (format == Format::Mspti).then(|| Text::new("These take the PyTorch profiler in place of `record`.", "这些数据需要改用 PyTorch profiler 采集。"));
+    let detail = detail.then(other_profiler.unwrap_or_default());
     let draft = Draft::new(Phrase("A fuller capture would show more", "更完整的采集可以看到更多问题"), detail, items);
     let snippet = match format {
-        Format::PyTorch => Some(PYTORCH),
+        Format::PyTorch | Format::Mspti => Some(PYTORCH),
         Format::Msprof => Some(MSPROF),
         _ => None,
     };
@@ -70,7 +72,7 @@ fn gaps(cx: &Context) -> Vec<Gap> {
     let unmarked = steps.all.iter().all(|step| step.inferred || step.id.is_none());
     let share = |has: fn(&crate::model::Kernel) -> bool| crate::stats::ratio(kernels.iter().filter(|kernel| has(kernel)).count() as f64, kernels.len() as f64);
     let linked = share(|kernel| kernel.task.launch.origin().is_some() || kernel.task.launch.replay.is_some());
-    let typed = share(|kernel| !kernel.op_type.is_empty());
+    let typed = if profile.info.format == Format::Mspti { 0.0 } else { share(|kernel| !kernel.op_type.is_empty()) };
 let (linked_percent, typed_percent) = (percent(linked), percent(typed));
     let schedule = "schedule=schedule(wait=0, warmup=1, active=5), and prof.step() after each step";
     let level = match profile.info.settings.level {

@@ -24,6 +24,7 @@ const BUSY_SHARE: f64 = 0.01;
 const CALLS_PER_MICROSECOND: f64 = 0.0001;
 
 fn run(cx: &Context) -> Outcome {
+    cx.require_more_than_launches()?;
     cx.require_host()?;
     let (host, long) = (&cx.profile.host, cx.time_setting(&LONG_GAP));
     let (mut items, mut stalls) = (Items::default(), Vec::new());

@@ -129,7 +129,17 @@ impl Context<'_> {
         self.require(self.profile.host.has(Layer::Operator), NO_HOST_EVENTS)
     }
 
+    /// A recording may have launches alone, and then the lack of other calls proves nothing.
+    pub fn require_more_than_launches(&self) -> Result<(), Skipped> {
+        let reason = Phrase(
+            "not collected: add acl-api to the --kinds of `record`",
+            "未采集：请在 `record` 的 --kinds 中加入 acl-api",
+        );
+        self.require(!self.profile.info.settings.launches_only, reason)
+    }
+
     pub fn require_runtime_calls(&self) -> Result<(), Skipped> {
+        self.require_more_than_launches()?;
         self.require_host()?;
         let reason = Phrase(
             "no CANN calls: set profiler_level to Level1",

@@ -19,6 +19,7 @@ pub const CHECK: Check = Check {
 
 fn run(cx: &Context) -> Outcome {
     let host = &cx.profile.host;
+    cx.require_more_than_launches()?;
     cx.require_kernel_details(|kernel| kernel.dynamic.is_some() || host.has(Layer::Runtime))?;
     let resolves_shapes = cx.profile.names.tabulate(|name| name.contains('@') && (name.ends_with("Tiling") || name.contains("InferShape")));
     let (mut items, mut calls) = (Items::default(), Vec::<Span>::new());

@@ -11,6 +11,7 @@ use super::{Check, CheckResult, Finding, REGISTRY, Status};
 use crate::analysis::Analysis;
 use crate::config::Config;
 use crate::error::file_error;
+use crate::model::Format;
 use crate::text::{Text, text};
 
 /// Findings are in the order of `checks`, which is their precedence in claiming time.
@@ -41,7 +42,7 @@ pub fn run_checks(
                 );
                 (if findings.len() > before { Status::Fired } else { Status::Clean }, None)
             }
-            Ok(Err(Skipped(reason))) => (Status::Skipped, Some(reason)),
+            Ok(Err(Skipped(reason))) => (Status::Skipped, Some(as_skipped(reason, analysis))),
             Err(panic) => (Status::Failed, Some(failure(&*panic))),
         };
         results.push(CheckResult {
@@ -52,6 +53,18 @@ pub fn run_checks(
         });
     }
     (findings, results)
+}
+
+/// Most reasons name a setting of the PyTorch profiler, which `record` does not have.
+fn as_skipped(reason: Text, analysis: &Analysis) -> Text {
+    if analysis.profile.info.format != Format::Mspti || reason.en.contains("`record`") {
+        return reason;
+    }
+    text!(
+        "not collected by `record`; with the PyTorch profiler, {reason}",
+        "`record` 未采集此项；若改用 PyTorch profiler：{reason}",
+        reason
+    )
 }
 
 fn failure(panic: &(dyn std::any::Any + Send)) -> Text {

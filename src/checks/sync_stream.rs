@@ -37,6 +37,7 @@ const KEEP_ON_DEVICE: [Phrase; 2] = [
 const UNBLOCK: Phrase = Phrase("Unset ASCEND_LAUNCH_BLOCKING, which is meant for debugging.", "请取消 ASCEND_LAUNCH_BLOCKING，它仅用于调试。");
 
 fn run(cx: &Context) -> Outcome {
+    cx.require_more_than_launches()?;
     cx.require_host()?;
     let mut syncs = Stalls::of(cx, Cause::IdleSync);
     for (call, starved) in starvation(cx, &syncs.calls) {

@@ -37,6 +37,8 @@ pub enum Format {
     MindSpore,
     Msprof,
     Msmonitor,
+    /// Our own `record`.
+    Mspti,
     /// PyTorch on a GPU.
     Kineto,
 }
@@ -48,6 +50,7 @@ impl Format {
             Self::MindSpore => "MindSpore",
             Self::Msprof => "msprof",
             Self::Msmonitor => "msmonitor",
+            Self::Mspti => "msPTI",
             Self::Kineto => "PyTorch GPU",
         }
     }
@@ -58,6 +61,8 @@ impl Format {
 pub struct Settings {
     pub level: Option<u8>,
     pub records_gc: bool,
+    /// Whether the CANN calls are the launches of kernels and little else.
+    pub launches_only: bool,
 }
 
 /// A communication group that this rank belongs to.

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::input::{COPY_AGAIN, InputFile};
 use crate::error::file_error;
-use crate::model::{Group, Info, group_hash};
+use crate::model::{Format, Group, Info, group_hash};
 
 pub fn parse(file: &InputFile) -> Result<Value> {
     let invalid =
@@ -36,6 +36,10 @@ pub fn apply_profiler_info(json: &Value, info: &mut Info) {
 
 /// One entry of `profiler_metadata.json`, or one row of a database's `META_DATA`.
 pub fn apply_metadata(key: &str, value: &Value, info: &mut Info) {
+    if let ("MSPTI_KINDS", Some(kinds)) = (key, value.as_array()) {
+        info.format = Format::Mspti;
+        info.settings.launches_only = !kinds.iter().any(|kind| kind == "acl_api");
+    }
     let Some(entries) = value.as_object() else { return };
     match key {
         "ENV_VARIABLES" => {

@@ -174,6 +174,7 @@ impl Database {
     }
 
     pub fn into_warnings(self) -> Vec<Warning> {
+        let recorded = self.recorded_warnings();
         let damage = self.damage.into_inner().unwrap_or_else(PoisonError::into_inner);
         // A cut explains every table that it damages.
         let worth_telling = if damage.contains_key("") { 1 } else { damage.len() };
@@ -181,7 +182,21 @@ impl Database {
             .into_values()
             .take(worth_telling)
             .map(|message| Warning::damage(&self.path, message))
+            .chain(recorded)
             .collect()
+    }
+
+    /// What `record` lost before there was a database.
+    fn recorded_warnings(&self) -> Vec<Warning> {
+        let mut warnings: Vec<Warning> = Vec::new();
+        self.for_each_row("META_DATA", ["name", "value"], |[name, value]| {
+            if name.text() == "MSPTI_WARNINGS" {
+                warnings = serde_json::from_str(&value.text()).ok()?;
+            }
+            Some(())
+        });
+        warnings.iter_mut().for_each(|warning| warning.file = self.path.display().to_string());
+        warnings
     }
 }
 

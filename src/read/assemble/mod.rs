@@ -102,8 +102,8 @@ fn step_totals(row: &StepRow) -> Option<StepTotals> {
 
 /// File names and side files win over what the timeline says about itself.
 pub fn complete_info(info: &mut Info, recorded: Info) {
-    if recorded.format == Format::Kineto {
-        info.format = Format::Kineto;
+    if matches!(recorded.format, Format::Kineto | Format::Mspti) {
+        info.format = recorded.format;
     }
     info.from_database = recorded.from_database;
     info.rank = info.rank.or(recorded.rank);
@@ -113,6 +113,7 @@ pub fn complete_info(info: &mut Info, recorded: Info) {
     info.distributed_args = info.distributed_args.take().or(recorded.distributed_args);
     info.chip.name = recorded.chip.name;
     info.settings.records_gc |= recorded.settings.records_gc;
+    info.settings.launches_only = recorded.settings.launches_only;
     info.environment = info.environment.take().or(recorded.environment);
     if info.groups.is_empty() {
         info.groups = recorded.groups;
