@@ -18,6 +18,12 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
+/// Prints to standard error, while standard output belongs to a program that we run.
+pub fn print_aside(text: &str) {
+    // There is nowhere left to report a failure to write here.
+    let _ = anstream::stderr().write_all(text.as_bytes());
+}
+
 /// Says what a long command is doing.
 pub fn note(message: impl Display) {
     to_stderr(&paint(terminal::DIM, "note:"), message);

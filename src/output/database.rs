@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result};
 use rusqlite::types::Value;
-use rusqlite::{Connection, params_from_iter};
+use rusqlite::{Connection, Statement, params_from_iter};
 
 use super::file::Staged;
 use crate::error::file_error;
@@ -17,6 +17,10 @@ pub struct Database {
 }
 
 impl Database {
+    pub fn new(path: &Path) -> Result<Self> {
+        Self::open(Staged::bytes(path, &[])?, path)
+    }
+
     /// The tables that the file already has are kept, unless they are replaced.
     pub fn update(path: &Path) -> Result<Self> {
         let staged = Staged::write(path, |out| {
@@ -25,6 +29,10 @@ impl Database {
             }
             Ok(())
         })?;
+        Self::open(staged, path)
+    }
+
+    fn open(staged: Staged, path: &Path) -> Result<Self> {
         let open = || {
             let connection = Connection::open(staged.temporary_path())?;
             connection
@@ -39,25 +47,27 @@ impl Database {
         self.execute(&format!("DROP TABLE IF EXISTS {}", quoted(table)))
     }
 
-    /// `columns` are names with their SQL types.
     pub fn replace(
         &self,
         table: &str,
         columns: &[(&str, &'static str)],
-        rows: impl Iterator<Item = Result<Vec<Cell>>>,
+        mut rows: impl Iterator<Item = Result<Vec<Cell>>>,
     ) -> Result<()> {
         self.remove(table)?;
+        let mut table = self.create(table, columns)?;
+        rows.try_for_each(|row| table.push(row?))
+    }
+
+    /// `columns` are names with their SQL types.
+    pub fn create(&self, table: &str, columns: &[(&str, &'static str)]) -> Result<Appender<'_>> {
         let declared: Vec<String> =
             columns.iter().map(|(name, kind)| format!("{} {kind}", quoted(name))).collect();
         self.execute(&format!("CREATE TABLE {} ({})", quoted(table), declared.join(", ")))?;
-        let failed = |cause| unusable(&self.path, cause);
         let slots = vec!["?"; columns.len()].join(", ");
         let insert = format!("INSERT INTO {} VALUES ({slots})", quoted(table));
-        let mut insert = self.connection.prepare(&insert).map_err(failed)?;
-        for row in rows {
-            insert.execute(params_from_iter(row?.into_iter().map(value))).map_err(failed)?;
-        }
-        Ok(())
+        let insert =
+            self.connection.prepare(&insert).map_err(|cause| unusable(&self.path, cause))?;
+        Ok(Appender { insert, path: &self.path })
     }
 
     pub fn finish(self) -> Result<Staged> {
@@ -68,6 +78,19 @@ impl Database {
 
     fn execute(&self, sql: &str) -> Result<()> {
         self.connection.execute_batch(sql).map_err(|cause| unusable(&self.path, cause))
+    }
+}
+
+/// A table that takes rows. Several may do so at once.
+pub struct Appender<'a> {
+    insert: Statement<'a>,
+    path: &'a Path,
+}
+
+impl Appender<'_> {
+    pub fn push(&mut self, row: impl IntoIterator<Item = Cell>) -> Result<()> {
+        let inserted = self.insert.execute(params_from_iter(row.into_iter().map(value)));
+        inserted.map(drop).map_err(|cause| unusable(self.path, cause))
     }
 }
 

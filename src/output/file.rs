@@ -54,6 +54,11 @@ impl Staged {
         temporary.persist(&path).map_err(|failure| unwritable(&path, failure.error))?;
         Ok(path)
     }
+
+    /// The same under another name in that folder.
+    pub fn publish_as(self, path: PathBuf) -> Result<PathBuf> {
+        Self { path, ..self }.publish()
+    }
 }
 
 /// Fails if an output would replace an input, another output or a folder. `flag` moves them.
@@ -74,7 +79,7 @@ pub fn ensure_apart(outputs: &[&Path], inputs: &[&Path], flag: &str) -> Result<(
     Ok(())
 }
 
-fn unwritable(path: &Path, cause: std::io::Error) -> Error {
+pub fn unwritable(path: &Path, cause: std::io::Error) -> Error {
     let remedy = "choose an output folder that you can write to and that has free space";
     file_error(path, format_args!("cannot write: {cause}"), remedy)
 }
