@@ -24,6 +24,7 @@ mod intervals;
 mod model;
 mod output;
 mod read;
+mod record;
 mod report;
 mod simulator;
 mod stats;

@@ -11,6 +11,7 @@ mod fusion_trace;
 mod host;
 mod inspect;
 mod presentation;
+mod record;
 mod simulator;
 
 use std::ffi::OsString;
@@ -51,20 +52,25 @@ enum Command {
     SimulatorInsight(Box<simulator::Arguments>),
     /// Write result tables as CSV, and timelines that Perfetto opens
     Export(export::Arguments),
+    /// Profile an unmodified program through msPTI, and watch it live
+    Record(Box<record::Arguments>),
 }
 
-/// How a command ended. The numbers are the exit statuses.
+/// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
-    Success = 0,
-    NoResult = 1,
-    Usage = 2,
-    Gate = 3,
+    Success,
+    NoResult,
+    Usage,
+    Gate,
+    /// The status of the program that `record` ran.
+    Workload(u8),
 }
 
 /// Runs `msprof-analyze` with the given arguments, the first being the program's name.
 ///
 /// The status is 0 with a result, 1 without one, 2 for wrong usage and 3 when a gate trips.
+/// `record` passes on the status of its workload.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
     let arguments = flags::normalize(arguments.into_iter().map(Into::into));
     let exit = match Cli::try_parse_from(cluster::as_default(arguments)) {
@@ -78,7 +84,13 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode
             if message.use_stderr() { Exit::Usage } else { Exit::Success }
         }
     };
-    ExitCode::from(exit as u8)
+    ExitCode::from(match exit {
+        Exit::Success => 0,
+        Exit::NoResult => 1,
+        Exit::Usage => 2,
+        Exit::Gate => 3,
+        Exit::Workload(status) => status,
+    })
 }
 
 fn dispatch(command: Command) -> Result<Exit> {
@@ -92,5 +104,6 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Inspect(arguments) => inspect::run(&arguments),
         Command::SimulatorInsight(arguments) => simulator::run(*arguments),
         Command::Export(arguments) => export::run(arguments),
+        Command::Record(arguments) => record::run(&arguments),
     }
 }

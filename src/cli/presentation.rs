@@ -14,7 +14,7 @@ pub struct Presentation {
     pub language: Option<Language>,
     /// Print the typed result as JSON
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 impl Presentation {

@@ -22,6 +22,7 @@ mod flamegraph_profile;
 mod fusion_trace;
 mod inputs_damage;
 mod inputs_layouts;
+mod record;
 mod simulator;
 mod support;
 #[path = "../../src/synthetic/mod.rs"]
