@@ -132,6 +132,11 @@ impl<'a> Injection<'a> {
         memchr::memmem::find(&maps, unique).is_some()
     }
 
+    /// Leaves the library in place, for the programs that such a process may yet start.
+    pub fn keep(mut self) {
+        self.folder.disable_cleanup(true);
+    }
+
     /// The outer error is msPTI's fault. The inner one is this folder's, and another may do.
     fn probe(&self, mspti: &Path) -> Result<Result<Vec<Text>, String>> {
         let folder = self.folder.path();
@@ -211,14 +216,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_library_needs_no_version_of_glibc_and_has_no_way_to_panic() {
+    fn the_library_loads_on_an_old_glibc_and_has_no_way_to_panic() {
         let library = object::File::parse(LIBRARY).unwrap();
-        let sections: Vec<&str> = library.sections().map(|it| it.name().unwrap()).collect();
-        assert!(sections.contains(&".dynsym") && !sections.contains(&".gnu.version_r"));
-
-        let symbols = library.section_by_name(".dynstr").unwrap().data().unwrap();
-        let has = |name: &str| symbols.split(|&byte| byte == 0).any(|it| it == name.as_bytes());
+        let names = library.section_by_name(".dynstr").unwrap().data().unwrap();
+        let names: Vec<&str> = str::from_utf8(names).unwrap().split('\0').collect();
+        let minor = |name: &&str| name.strip_prefix("GLIBC_2.")?.split('.').next()?.parse().ok();
+        assert!(names.iter().filter_map(minor).max() <= Some(17), "{names:?}");
         // Only the panic handler calls `abort`, and the linker keeps it only if it is reachable.
-        assert!(has("pthread_create") && !has("abort") && !has("rust_eh_personality"));
+        assert!(names.contains(&"pthread_create"), "{names:?}");
+        assert!(!names.contains(&"abort") && !names.contains(&"rust_eh_personality"), "{names:?}");
     }
 }

@@ -101,6 +101,9 @@ fn record_into(request: &Request, mspti: &Path, warn: impl FnOnce(&[Warning])) -
     })?;
 
     let running = await_stragglers(&spools, &injection);
+    if !running.is_empty() {
+        injection.keep();
+    }
     live.show(&spools, started.elapsed());
     finish(&spools, &running, &mut collection);
     explain_silence(&mut collection, request, started.elapsed());

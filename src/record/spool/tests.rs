@@ -8,6 +8,7 @@ use super::*;
 use crate::time::Timestamp;
 
 #[path = "../../../preload/queue.rs"]
+#[expect(dead_code, reason = "only the library reuses a batch")]
 mod queue;
 #[path = "../../../preload/strings.rs"]
 mod strings;
@@ -26,14 +27,14 @@ fn each_kind_is_decoded_at_its_packed_offsets() {
     let mut names = Names::default();
     let [a, b, c] = ["a", "b", "c"].map(|text| names.intern(text));
     let name = |id| [a, b, c][id as usize - 0xA1];
-    let span = Some(Span::new(Timestamp(0x1122_3344_5566_7788), Timestamp(0x1122_3344_5566_7799)));
+    let span = Span::new(Timestamp(0x1122_3344_5566_7788), Timestamp(0x1122_3344_5566_7799));
     let (on, by) = (Stream { device: Some(3), id: Some(0x105) }, Thread { process: 3, id: 0x105 });
     let correlation = Some(0x0100_0000_0009);
     let of = Bytes { count: 0x02_0000_0400, on, correlation };
-    let timed = |work| Activity::Timed(span, work);
+    let timed = |work| Activity::Timed(Some(span), work);
     let call = |kind| timed(Work::Call { kind, by, correlation, name: a });
     let marker = |edge, has_device_twin, source| {
-        let (id, at) = (0x0100_0000_0009, span.unwrap().start);
+        let (id, at) = (0x0100_0000_0009, span.start);
         Activity::Marker(Marker { id, edge, has_device_twin, source, at, name: a, domain: b })
     };
     let collective = Collective {
@@ -130,9 +131,12 @@ fn spool_of(names: &[String], batch_bytes: usize) -> Vec<u8> {
     [&Tally { finished: true, ..queue.tally }.to_head(), queue.batch.bytes()].concat()
 }
 
-/// The calls as time and name, with the number of dropped records and whether a loss is reported.
+/// Its time and its name.
+type Call = (usize, String);
+
+/// The calls, with the number of dropped records and whether a loss is reported.
 /// The file grows to `bytes` in pieces of `step`, and is read after each.
-fn read_back(bytes: &[u8], step: usize) -> Result<(Vec<(usize, String)>, u64, bool)> {
+fn read_back(bytes: &[u8], step: usize) -> Result<(Vec<Call>, u64, bool)> {
     let mut file = tempfile::NamedTempFile::new()?;
     let (head, rest) = bytes.split_at(HEAD_BYTES.min(bytes.len()));
     std::io::Write::write_all(&mut file, head)?;
@@ -203,7 +207,7 @@ proptest! {
         match read_back(&spool, usize::MAX) {
             Ok((calls, _, is_reported)) => {
                 prop_assert!(is_reported);
-                let is_true = |(time, name): &(usize, String)| [&names[time - 1], "(name lost)"].contains(&name.as_str());
+                let is_true = |(time, name): &Call| [&names[time - 1], "(name lost)"].contains(&name.as_str());
                 prop_assert!(calls.iter().all(is_true));
             }
             Err(error) => prop_assert!(at < HEAD_BYTES && error.is::<crate::error::FileError>()),

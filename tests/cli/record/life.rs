@@ -89,8 +89,8 @@ fn a_forked_child_that_uses_the_device_is_reported_as_unrecorded() {
 fn no_child_is_forked_while_our_flush_holds_the_lock_of_mspti() {
     let trial = Trial::new().with("STAND_IN", "slow");
     let forks = "fork 60 mark 1 1 5 in-child default; sleep 3;".repeat(25);
-    trial.outcome("--interval 50", &format!("{}; {forks}", five_kernels()));
-    assert_eq!(trial.kernel_names(), letters("abcde"));
+    trial.outcome("--interval 50", &format!("burst 3 1; {forks}"));
+    assert_eq!(trial.kernel_names().len(), 3);
 }
 
 #[test]
@@ -236,9 +236,9 @@ fn a_workload_that_reuses_every_descriptor_gets_none_of_our_bytes() {
 #[test]
 fn a_process_that_outlives_the_command_keeps_its_spool() {
     let trial = Trial::new();
-    let daemon = format!("\"$WORKLOAD\" '{}; await go' >/dev/null 2>&1", five_kernels());
+    let daemon = format!("\"$WORKLOAD\" '{}; await go'", five_kernels());
     let script =
-        format!("({daemon}; touch ended) >/dev/null 2>&1 & until [ -s feed ]; do sleep 0.05; done");
+        format!("({daemon}; touch ended) >log 2>&1 & until [ -s feed ]; do sleep 0.05; done");
     trial
         .shell("--live-json feed", &script)
         .assert_fails(0, &["outlives the command", "--recover"]);
@@ -246,6 +246,7 @@ fn a_process_that_outlives_the_command_keeps_its_spool() {
 
     trial.release("go");
     eventually(|| trial.path("ended").exists());
+    assert_eq!(std::fs::read_to_string(trial.path("log")).unwrap(), "", "the loader complains");
     assert_clean(&trial.recover("out").json());
     assert_eq!(trial.kernel_names(), letters("abcde"));
 }
