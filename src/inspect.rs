@@ -59,7 +59,7 @@ pub fn inspect(path: &Path, source: Source) -> Result<Inventory> {
     let next = entries
         .iter()
         .any(|entry| entry.usable)
-        .then(|| format!("msprof-analyze advisor all -d {}", read::shell_word(path)));
+        .then(|| format!("msprof-analyze advisor all -d {}", crate::text::shell_word(path)));
     Ok(Inventory { schema_version: 1, captures: entries, warnings, next })
 }
 

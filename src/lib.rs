@@ -14,6 +14,7 @@ mod cluster;
 mod compare;
 mod config;
 mod digest;
+mod digits;
 mod error;
 mod export;
 mod flamegraph;

@@ -102,6 +102,12 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// A path as one word of a shell command.
+pub fn shell_word(path: &std::path::Path) -> String {
+    let path = path.to_string_lossy();
+    shlex::try_quote(&path).map_or_else(|_| path.to_string(), Into::into)
+}
+
 /// Sorted numbers as ranges: `0-6, 8, 10-15`.
 pub fn ranges<N: Copy + Into<i64>>(sorted: &[N]) -> String {
     let runs = sorted.chunk_by(|&a, &b| a.into().checked_add(1) == Some(b.into()));

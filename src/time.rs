@@ -119,18 +119,15 @@ impl Span {
 }
 
 /// Decimal microseconds, with or without sign and exponent, rounded to whole nanoseconds.
+#[inline]
 pub fn parse_micros(text: &[u8]) -> Option<i64> {
     parse_plain_micros(text).or_else(|| parse_any_micros(text))
 }
 
 /// The form that profilers write: at most 16 digits, then an optional fraction.
 #[inline]
-fn parse_plain_micros(text: &[u8]) -> Option<i64> {
-    let (mut whole, mut length) = (0_u64, 0);
-    while let Some(digit @ b'0'..=b'9') = text.get(length) {
-        whole = whole.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
-        length += 1;
-    }
+pub fn parse_plain_micros(text: &[u8]) -> Option<i64> {
+    let (whole, length) = crate::digits::leading_number(text);
     let fraction = match &text[length..] {
         _ if !(1..=16).contains(&length) => return None,
         [] => &[][..],

@@ -8,38 +8,24 @@ use unicode_width::UnicodeWidthStr;
 use super::sheet::{Sheet, Value};
 use crate::model::Names;
 use crate::output::console;
+use crate::output::csv::Line;
 use crate::output::terminal::{DIM, paint, printable};
 
 pub fn csv(sheet: Sheet, names: &Names, out: &mut dyn Write) -> Result<usize> {
-    let mut writer = csv::WriterBuilder::new().buffer_capacity(1 << 16).from_writer(out);
-    let (mut buffer, mut count) = (String::new(), 0);
-    let mut write = |row: &[Value]| {
+    let (mut line, mut buffer, mut count) = (Line::default(), String::new(), 0);
+    sheet.headers.iter().for_each(|header| line.text(header));
+    line.finish(out)?;
+    (sheet.rows)(&mut |row| {
         for value in row {
             match value.show(names, &mut buffer) {
-                text if value.is_text() && is_formula(text) => {
-                    writer.write_field(format!("'{text}"))
-                }
-                text => writer.write_field(text),
-            }?;
+                text if value.is_text() => line.text(text),
+                figure => line.figure(figure),
+            }
         }
-        writer.write_record(None::<&[u8]>)
-    };
-    let as_io = |error: csv::Error| match error.into_kind() {
-        csv::ErrorKind::Io(cause) => cause,
-        other => std::io::Error::other(format!("{other:?}")),
-    };
-    write(&sheet.headers.into_iter().map(Value::Text).collect::<Vec<_>>()).map_err(as_io)?;
-    (sheet.rows)(&mut |row| {
         count += 1;
-        Ok(write(row).map_err(as_io)?)
+        Ok(line.finish(out)?)
     })?;
-    writer.flush()?;
     Ok(count)
-}
-
-/// Whether a spreadsheet would evaluate this text. Some skip leading white space first.
-fn is_formula(text: &str) -> bool {
-    text.trim_start().starts_with(['=', '+', '-', '@'])
 }
 
 /// Prints every cell whole, so that the text can be searched. The first rows set the widths.

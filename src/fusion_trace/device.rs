@@ -56,7 +56,7 @@ impl Captures {
             }
         }
         if captures.profiles.is_empty() {
-            let folder_word = read::shell_word(folder);
+            let folder_word = crate::text::shell_word(folder);
             let remedy =
                 format!("where CANN is installed, run: msprof --export=on --output={folder_word}");
             let none = || file_error(folder, "no op_summary*.csv in it or below it", remedy);

@@ -16,7 +16,7 @@ use crate::error::{FileError, file_error};
 use crate::model::tables::Tables;
 use crate::model::{Format, Info, Memory, Profile, Warning};
 use crate::output::console::Progress;
-use crate::text::Text;
+use crate::text::{Text, shell_word};
 
 /// Which export to read where a capture has both.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -275,12 +275,6 @@ fn not_exported(capture: &Capture) -> Error {
         "the capture has no exported results; it may be unparsed"
     };
     file_error(path, cause, remedy)
-}
-
-/// A path as one word of a shell command.
-pub fn shell_word(path: &Path) -> String {
-    let path = path.to_string_lossy();
-    shlex::try_quote(&path).map_or_else(|_| path.to_string(), Into::into)
 }
 
 fn nothing_usable(capture: &Capture, warnings: &[Warning]) -> Error {

@@ -28,6 +28,11 @@ impl Components {
         }
     }
 
+    /// A series is of no use once a wider one has samples.
+    pub fn wants(&self, series: usize) -> bool {
+        self.0[..series].iter().all(Vec::is_empty)
+    }
+
     pub fn push(&mut self, series: usize, sample: MemorySample) {
         self.0[series].push(sample);
     }
@@ -65,6 +70,7 @@ pub fn read_samples(file: &InputFile) -> Result<(Vec<MemorySample>, Vec<Warning>
     let warnings = csv.for_each_row(|row| {
         if let Some(series) =
             str::from_utf8(row.bytes(component)).ok().and_then(Components::series_of)
+            && components.wants(series)
         {
             let bytes =
                 |column, name| Ok(row.number(column)?.ok_or(Rejected::Lacks(name))?.round() as u64);

@@ -3,7 +3,7 @@
 
 mod assemble;
 pub mod csv;
-mod database;
+pub mod database;
 mod discover;
 mod graph_dump;
 pub mod input;
@@ -22,6 +22,7 @@ mod step_table;
 mod tests;
 mod trace;
 mod traffic;
+mod window;
 
 pub use self::csv::{CsvFile, Rejected};
 pub use discover::{
@@ -30,7 +31,5 @@ pub use discover::{
 };
 pub use input::{InputFile, decode_legacy, unreadable};
 pub use limits::{Limit, MAX_RECORD_BYTES};
-pub use load::{
-    LoadOptions, Source, load, load_tables, profile_of_tables, progress_over, shell_word,
-};
+pub use load::{LoadOptions, Source, load, load_tables, profile_of_tables, progress_over};
 pub use trace::scan_events;

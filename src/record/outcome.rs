@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::kinds::Kind;
 use crate::model::Warning;
 use crate::output::terminal;
-use crate::read::shell_word;
+use crate::text::shell_word;
 use crate::table::{Table, row};
 use crate::text::{Language, counted, text};
 

@@ -21,7 +21,7 @@ use super::{Kind, SPOOL_FOLDER_PREFIX, Selection, locate};
 use crate::model::Warning;
 use crate::output::console;
 use crate::output::file::unwritable;
-use crate::read::shell_word;
+use crate::text::shell_word;
 use crate::text::{Language, text};
 
 /// A launcher may end a moment before its workers have.

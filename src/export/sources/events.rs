@@ -84,15 +84,15 @@ impl Reader<'_> {
     }
 
     fn add(&mut self, event: &Event) -> Option<()> {
-        let lane = event.pid.unsigned().unwrap_or(0);
-        match event.phase.raw {
+        let lane = event.pid().unsigned().unwrap_or(0);
+        match event.phase().raw {
             b"X" => self.complete(event, lane)?,
             b"C" => {
-                let (&(key, value), at) = (event.args.first()?, Timestamp(event.ts.micros()?));
+                let (&(key, value), at) = (event.args.first()?, Timestamp(event.ts().micros()?));
                 // Counters with a second argument are several series under one name.
                 let value = value.number().filter(|_| event.args.len() == 1)?;
                 let (series, unit) =
-                    (self.name(event.name), self.name(Value { raw: key, quoted: true }));
+                    (self.name(event.name()), self.name(Value { raw: key, quoted: true }));
                 self.part.samples.push((lane, Sample { series, unit, device: None, at, value }));
             }
             b"M" => {
@@ -106,20 +106,20 @@ impl Reader<'_> {
     }
 
     fn complete(&mut self, event: &Event, lane: u64) -> Option<()> {
-        let span = Span::at(Timestamp(event.ts.micros()?), Nanos(event.dur.micros()?));
+        let span = Span::at(Timestamp(event.ts().micros()?), Nanos(event.dur().micros()?));
         let id = |value: Value| u32::try_from(value.unsigned()?).ok().filter(|&id| id != u32::MAX);
         let id_in = |key: &str| id(event.arg(key)?);
         let connection = id_in("connection_id");
-        if let Some(step) = event.name.raw.strip_prefix(b"ProfilerStep#") {
+        if let Some(step) = event.name().raw.strip_prefix(b"ProfilerStep#") {
             self.part.steps.push(Step { id: str::from_utf8(step).ok()?.parse().ok()?, span });
         } else if let Some(level) = event.arg("level").or(event.arg("Level")) {
-            let after_prefix = memchr::memchr(b'@', event.name.raw).map_or(0, |at| at + 1);
+            let after_prefix = memchr::memchr(b'@', event.name().raw).map_or(0, |at| at + 1);
             let call = Call {
                 span,
                 level: self.name(level),
-                name: self.name(Value { raw: &event.name.raw[after_prefix..], ..event.name }),
+                name: self.name(Value { raw: &event.name().raw[after_prefix..], ..event.name() }),
                 family: self.name(event.arg("Mode").unwrap_or_default()),
-                thread: id_in("Thread Id").or(id(event.tid)).unwrap_or(0),
+                thread: id_in("Thread Id").or(id(event.tid())).unwrap_or(0),
                 connection,
                 model: id_in("item_id").filter(|_| level.raw == b"model"),
                 ..Call::default()
@@ -127,26 +127,26 @@ impl Reader<'_> {
             self.part.calls.push(call);
         } else if let Some(kind) = event.arg("Task Type") {
             // A task that runs no operator has its type for a name.
-            let is_type = event.name.raw == kind.raw
+            let is_type = event.name().raw == kind.raw
                 || !event
-                    .name
+                    .name()
                     .raw
                     .iter()
                     .any(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit());
-            let (name, kind) = match self.name(event.name) {
+            let (name, kind) = match self.name(event.name()) {
                 name if is_type => (Name::default(), name),
                 name => (name, self.name(kind)),
             };
             let task = Task {
                 span,
                 name,
-                stream: id_in("Physic Stream Id").or(id_in("Stream Id")).or(id(event.tid)),
+                stream: id_in("Physic Stream Id").or(id_in("Stream Id")).or(id(event.tid())),
                 id: id_in("Task Id"),
                 correlation: connection,
                 ..Task::default()
             };
             self.part.tasks.push((lane, DeviceTask { task, kind, in_collective: false }));
-        } else if is_collective_name(&event.name.text()) {
+        } else if is_collective_name(&event.name().text()) {
             self.part.collectives.extend(connection);
         }
         Some(())

@@ -22,6 +22,7 @@ use self::records::{Call, DeviceTask, Found, Operator, Operators, Step};
 use self::unified::Unified;
 use super::project::Entry;
 use crate::model::{Name, Task, Warning};
+use crate::read::database::unified::{Source, Strings};
 use crate::read::intern::SharedNames;
 use crate::read::raw::{self, Decoded, Side};
 use crate::read::sqlite::Database;
@@ -64,7 +65,7 @@ pub struct Sources {
     rank: Option<u32>,
     warnings: RefCell<Vec<Warning>>,
     opened: RefCell<BTreeMap<PathBuf, Option<Rc<Database>>>>,
-    unified: Lazy<Unified>,
+    unified: Lazy<(Database, Strings)>,
     traced: Lazy<Found<Traced>>,
     decoded: Lazy<Decoded>,
     operators: Lazy<Found<Operators>>,
@@ -151,17 +152,22 @@ impl Sources {
 
     pub fn into_warnings(self) -> Vec<Warning> {
         let opened = self.opened.into_inner().into_values().flatten().filter_map(Rc::into_inner);
-        let unified = self.unified.into_inner().flatten().map(|unified| unified.database);
+        let unified = self.unified.into_inner().flatten().map(|(database, _)| database);
         let mut warnings = self.warnings.into_inner();
         warnings.extend(unified.into_iter().chain(opened).flat_map(Database::into_warnings));
         warnings
     }
 
-    pub fn unified(&self) -> Option<&Unified> {
+    pub fn unified(&self) -> Option<Unified<'_>> {
         let file = self.database_file.as_ref().filter(|_| self.choice.allows(Choice::Db))?;
-        self.unified
-            .get_or_init(|| self.survive(Unified::open(file, &self.names).map(Some)))
-            .as_ref()
+        let names = &self.names;
+        let open = || {
+            let database = self.survive(Database::open(file).map(Some))?;
+            let strings = Strings::read(&database, names);
+            Some((database, strings))
+        };
+        let (database, strings) = self.unified.get_or_init(open).as_ref()?;
+        Some(Unified(Source { database, strings, names }))
     }
 
     pub fn host_side(&self) -> Option<&Side> {
@@ -253,7 +259,7 @@ impl Sources {
     pub fn operators(&self) -> Option<&Found<Operators>> {
         let table = |name| self.survive(tables::operators(self, name));
         let read = || {
-            let mut found = (self.unified().and_then(|unified| unified.operators(&self.names)))
+            let mut found = (self.unified().and_then(Unified::operators))
                 .or_else(|| {
                     let mut found = self.survive(parsed::operators(self))?;
                     // The sqlite folders keep collectives elsewhere.
@@ -340,7 +346,7 @@ impl Sources {
     /// In start order.
     pub fn calls(&self) -> Option<&Found<Vec<Call>>> {
         let read = || {
-            let mut found = (self.unified().and_then(|unified| unified.calls(&self.names)))
+            let mut found = (self.unified().and_then(Unified::calls))
                 .or_else(|| self.survive(parsed::calls(self)))
                 .or_else(|| {
                     self.traced()
@@ -355,7 +361,7 @@ impl Sources {
 
     /// Whether single calls can be had without reading the trace.
     pub fn has_stored_calls(&self) -> bool {
-        self.unified().is_some_and(|unified| unified.database.has("CANN_API"))
+        self.unified().is_some_and(|unified| unified.0.database.has("CANN_API"))
             || self.host_side().is_some_and(|host| self.sqlite(host, "api_event").is_some())
     }
 

@@ -132,7 +132,8 @@ fn descriptions(sources: &Sources, database: &Database) -> FxHashMap<Key, Vec<Op
 /// Adds a device's counters to the table, and gives their rows for each run of each task.
 fn metrics(database: &Database, counters: &mut Counters) -> Result<FxHashMap<Key, Vec<u32>>> {
     const TABLE: &str = "ai_core_metrics";
-    let (stored, mut rows) = (database.columns(TABLE), FxHashMap::<Key, Vec<u32>>::default());
+    let stored: Vec<&str> = database.columns(TABLE).collect();
+    let mut rows = FxHashMap::<Key, Vec<u32>>::default();
     if stored.is_empty() {
         return Ok(rows);
     }
@@ -148,7 +149,7 @@ fn metrics(database: &Database, counters: &mut Counters) -> Result<FxHashMap<Key
     let targets: Vec<Option<usize>> =
         headers.iter().map(|header| counters.column(header.as_ref()?)).collect();
     let key = ["stream_id", "task_id", "batch_id", SUBTASK]
-        .map(|spellings| stored.iter().position(|name| spellings.split('|').any(|s| s == name)));
+        .map(|spellings| stored.iter().position(|name| spellings.split('|').any(|s| s == *name)));
     database.query(&format!("SELECT * FROM {TABLE}"), 0, |fields| {
         let row = counters.add_row();
         for (field, target) in fields.iter().zip(&targets) {

@@ -230,7 +230,7 @@ impl<'a> Composer<'a> {
     }
 
     fn counters(&mut self, sources: &Sources) {
-        let stored = sources.unified().map(|unified| unified.samples(&sources.names));
+        let stored = sources.unified().map(|unified| unified.samples());
         let samples = stored.as_ref().or_else(|| Some(&sources.traced()?.data.samples));
         let names = sources.names.lock();
         let mut series: FxHashMap<[Name; 2], Vec<_>> = FxHashMap::default();

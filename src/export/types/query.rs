@@ -61,7 +61,7 @@ impl Query {
     fn database<'a>(&self, View { sources, device, .. }: View<'a>) -> Option<Opened<'a>> {
         let has_table = |database: &Opened| database.has(self.table);
         let Some(file) = self.file else {
-            return Some(Opened::Unified(&sources.unified()?.database)).filter(has_table);
+            return Some(Opened::Unified(sources.unified()?.0.database)).filter(has_table);
         };
         let own = sources.device_sides().filter(|side| side.device == Some(device));
         let sides = own.chain(sources.host_side());

@@ -1,9 +1,8 @@
 //! Works out from a file's start how it was saved.
 
-use csv::{ByteRecord, ReaderBuilder};
-
 use super::header::{Column, Header};
 use super::number::Mark;
+use super::records::{Record, Records};
 
 /// How many rows may stand above the header.
 const TITLE_ROWS: usize = 32;
@@ -12,8 +11,9 @@ pub struct Dialect {
     pub(super) separator: u8,
     /// By column; `None` if no number shows it.
     marks: Vec<Option<Mark>>,
+    /// Where the header ends.
     pub(super) body_offset: usize,
-    pub(super) lines_before_body: u64,
+    pub(super) header_line: u64,
 }
 
 impl Dialect {
@@ -23,33 +23,24 @@ impl Dialect {
     }
 }
 
-pub(super) fn reader(separator: u8) -> ReaderBuilder {
-    let mut builder = ReaderBuilder::new();
-    builder.delimiter(separator).has_headers(false).flexible(true);
-    builder
-}
-
 /// The first row that, under some separator, has all of the `required` columns.
 pub fn find_header(sample: &[u8], required: &[&str]) -> Option<(Header, Dialect)> {
     b",;\t|".iter().find_map(|&separator| {
-        let mut rows = reader(separator).from_reader(sample);
-        let mut record = ByteRecord::new();
-        let next_row = |_| rows.read_byte_record(&mut record).ok()?.then(|| Header::new(&record));
+        let (mut rows, mut record) = (Records::new(sample, separator, 1), Record::default());
+        let next_row = |_| rows.read(&mut record).ok()?.then(|| Header::new(&record));
         let complete =
             |header: &Header| required.iter().all(|column| header.find(column).is_some());
         let header = (0..TITLE_ROWS).map_while(next_row).find(complete)?;
-        let body = rows.position().clone();
-
-        let records: Vec<ByteRecord> = rows.byte_records().map_while(Result::ok).collect();
-        let marks = decimal_marks(&header, &records, separator);
-        let (body_offset, lines_before_body) = (body.byte() as usize, body.line() - 1);
-        Some((header, Dialect { separator, marks, body_offset, lines_before_body }))
+        let (body_offset, header_line) = rows.position();
+        let body = std::iter::from_fn(|| rows.read(&mut record).ok()?.then(|| record.clone()));
+        let marks = decimal_marks(&header, &Vec::from_iter(body), separator);
+        Some((header, Dialect { separator, marks, body_offset, header_line }))
     })
 }
 
 /// Each column's own numbers decide, and else those of the others, if they agree. A timestamp's
 /// point says nothing about a comma elsewhere: spreadsheets keep timestamps as text.
-fn decimal_marks(header: &Header, records: &[ByteRecord], separator: u8) -> Vec<Option<Mark>> {
+fn decimal_marks(header: &Header, records: &[Record], separator: u8) -> Vec<Option<Mark>> {
     const TIMESTAMP_DIGITS: usize = 11;
     let cells =
         |index: usize| records.iter().filter_map(move |record| record.get(index)).map(super::trim);

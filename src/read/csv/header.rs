@@ -1,7 +1,6 @@
 //! Finds columns by name, whatever their case, spacing and unit.
 
-use csv::ByteRecord;
-
+use super::records::Record;
 use crate::read::input::decode_legacy;
 
 #[derive(Clone, Copy, Debug)]
@@ -32,10 +31,10 @@ pub struct Header {
 }
 
 impl Header {
-    pub(super) fn new(record: &ByteRecord) -> Self {
+    pub(super) fn new(record: &Record) -> Self {
         let title =
             |cell| decode_legacy(super::trim(cell)).trim_start_matches('\u{feff}').to_owned();
-        let mut titles: Vec<String> = record.iter().map(title).collect();
+        let mut titles: Vec<String> = record.cells_from(0).map(title).collect();
         while titles.last().is_some_and(String::is_empty) {
             titles.pop();
         }

@@ -4,27 +4,28 @@
 mod dialect;
 mod header;
 mod number;
+mod records;
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
-use std::io::{self, Cursor, Read};
+use std::io::{Cursor, Read};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use csv::ByteRecord;
 
 use self::dialect::Dialect;
 pub use self::dialect::find_header;
 pub use self::header::{Column, Header};
-use self::number::Numeral;
+use self::number::{Mark, Numeral};
+use self::records::{Record, Records};
 use super::input::{COPY_AGAIN, InputFile, Stream, decode_legacy, peek, unreadable};
 use super::intern::{Memo, SharedNames};
-use super::limits::{Limit, MAX_RECORD_BYTES};
+use super::limits::Limit;
 use crate::error::file_error;
 use crate::model::{Name, Warning};
 use crate::text::{counted, text};
-use crate::time::{Nanos, Timestamp, parse_micros};
+use crate::time::{Nanos, Timestamp, parse_micros, parse_plain_micros};
 
 /// How much of a file's start is searched for its header and its way of writing numbers.
 pub const SAMPLE_BYTES: u64 = 64 << 10;
@@ -33,7 +34,7 @@ pub struct CsvFile {
     path: PathBuf,
     pub header: Header,
     dialect: Dialect,
-    reader: csv::Reader<Watched>,
+    records: Records<Stream<'static>>,
     ends_in_free_text: bool,
     /// Whether rows such as `Average` are data, as they are in the profiler's summary tables.
     pub keeps_totals: bool,
@@ -65,15 +66,13 @@ impl CsvFile {
                 "restore the header that the profiler wrote",
             ));
         };
-        let body = Cursor::new(sample.split_off(dialect.body_offset));
-        let watched = Watched { input: Box::new(body.chain(rest)), last_byte: b'\n', since_row: 0 };
-        let reader =
-            dialect::reader(dialect.separator).buffer_capacity(1 << 16).from_reader(watched);
+        let body: Stream = Box::new(Cursor::new(sample.split_off(dialect.body_offset)).chain(rest));
+        let records = Records::new(body, dialect.separator, dialect.header_line);
         Ok(Self {
             path: file.path.clone(),
             header,
             dialect,
-            reader,
+            records,
             ends_in_free_text: false,
             keeps_totals: false,
         })
@@ -89,24 +88,21 @@ impl CsvFile {
         mut self,
         mut visit: impl FnMut(&Row) -> Result<(), Rejected>,
     ) -> Result<Vec<Warning>> {
-        let (mut record, mut following) = (ByteRecord::new(), ByteRecord::new());
-        let (mut lost, mut first_loss) = (0, None);
-        let mut more = self.read(&mut following);
-        let mut cut = None;
-        while let Ok(true) = more {
-            std::mem::swap(&mut record, &mut following);
-            more = self.read(&mut following);
-            let row = Row { record: &record, dialect: &self.dialect };
-            let line =
-                self.dialect.lines_before_body + record.position().map_or(0, csv::Position::line);
-            let unterminated =
-                !matches!(more, Ok(true)) && !b"\r\n".contains(&self.reader.get_ref().last_byte);
-            if row.is_remark(&self.header, self.keeps_totals) {
+        let (mut record, mut is_first) = (Record::default(), true);
+        let (mut lost, mut first_loss, mut cut) = (0, None, None);
+        let more = loop {
+            match self.records.read(&mut record) {
+                Ok(true) => {}
+                ended => break ended,
+            }
+            let (row, line) = (Row { record: &record, dialect: &self.dialect }, record.line);
+            let is_units = std::mem::take(&mut is_first) && row.has_no_digit();
+            if is_units || row.is_remark(&self.header, self.keeps_totals) {
                 continue;
             }
-            if unterminated && record.len() < self.header.len() {
+            if !record.is_ended && record.len() < self.header.len() {
                 cut = Some(line);
-                break;
+                continue;
             }
             let spills = !self.ends_in_free_text && row.spills(&self.header);
             let outcome = if spills { Err(Rejected::Lacks("layout")) } else { visit(&row) };
@@ -123,7 +119,7 @@ impl CsvFile {
                     return Err(file_error(&self.path, cause, remedy));
                 }
             }
-        }
+        };
         let mut messages = Vec::new();
         if let Some((line, what)) = first_loss {
             let rows = counted(lost, "row");
@@ -142,37 +138,10 @@ impl CsvFile {
         }
         Ok(messages.into_iter().map(|message| Warning::damage(&self.path, message)).collect())
     }
-
-    fn read(&mut self, record: &mut ByteRecord) -> io::Result<bool> {
-        self.reader.get_mut().since_row = 0;
-        self.reader.read_byte_record(record).map_err(|error| match error.into_kind() {
-            csv::ErrorKind::Io(cause) => cause,
-            other => io::Error::other(format!("{other:?}")),
-        })
-    }
-}
-
-/// Notes how the stream ends, and stops a row that does not end.
-struct Watched {
-    input: Stream<'static>,
-    last_byte: u8,
-    since_row: usize,
-}
-
-impl Read for Watched {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.since_row > MAX_RECORD_BYTES {
-            return Err(io::Error::other(Limit::Record));
-        }
-        let count = self.input.read(buffer)?;
-        self.last_byte = buffer[..count].last().copied().unwrap_or(self.last_byte);
-        self.since_row += count;
-        Ok(count)
-    }
 }
 
 pub struct Row<'a> {
-    record: &'a ByteRecord,
+    record: &'a Record,
     dialect: &'a Dialect,
 }
 
@@ -185,7 +154,7 @@ pub struct Moment {
 
 impl<'a> Row<'a> {
     /// Trimmed, and empty where the column or the value is absent.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self, column: Option<Column>) -> &'a [u8] {
         let cell = column.and_then(|column| self.record.get(column.index));
         match trim(cell.unwrap_or_default()) {
@@ -203,11 +172,11 @@ impl<'a> Row<'a> {
     /// In the column's base unit: µs for a time and bytes for a size.
     #[inline]
     pub fn number(&self, column: Option<Column>) -> Result<Option<f64>, Rejected> {
-        let scale = column.map_or(1.0, |column| column.scale);
-        if let Some(value) = number::short_decimal(self.bytes(column), self.dialect.mark(column)) {
-            return Ok(Some(value * scale));
-        }
-        Ok(self.numeral(column)?.and_then(|numeral| numeral.value()).map(|value| value * scale))
+        let value = match number::short_decimal(self.bytes(column), self.dialect.mark(column)) {
+            None => self.numeral(column)?.and_then(|numeral| numeral.value()),
+            value => value,
+        };
+        Ok(value.zip(column).map(|(value, column)| value * column.scale))
     }
 
     /// A number with all of its digits, a decimal point and no other separator.
@@ -233,6 +202,11 @@ impl<'a> Row<'a> {
     }
 
     pub fn moment(&self, column: Option<Column>) -> Result<Option<Moment>, Rejected> {
+        let is_usual = column.is_some_and(|it| it.scale == 1.0)
+            && self.dialect.mark(column) == Some(Mark::Point);
+        if is_usual && let Some(nanos) = parse_plain_micros(self.bytes(column)) {
+            return Ok(Some(Moment { at: Timestamp(nanos), rounded: false }));
+        }
         let (Some(numeral), Some(column)) = (self.numeral(column)?, column) else {
             return Ok(None);
         };
@@ -246,36 +220,34 @@ impl<'a> Row<'a> {
         Ok(nanos.map(|nanos| Moment { at: Timestamp(nanos), rounded: numeral.lost_whole_digits() }))
     }
 
-    #[inline]
     fn numeral(&self, column: Option<Column>) -> Result<Option<Numeral<'a>>, Rejected> {
         let cell = self.bytes(column);
         Numeral::parse(cell, self.dialect.mark(column))
             .map_err(|_| Rejected::Ambiguous(decode_legacy(cell).into()))
     }
 
-    /// A blank row, a row of units, a total, a note under the table or a repeat of the header.
+    fn has_no_digit(&self) -> bool {
+        !self.record.cells_from(0).flatten().any(u8::is_ascii_digit)
+    }
+
+    /// A blank row, a total, a note under the table or a repeat of the header.
     fn is_remark(&self, header: &Header, keeps_totals: bool) -> bool {
         let mut filled =
-            self.record.iter().map(trim).enumerate().filter(|(_, cell)| !cell.is_empty());
+            self.record.cells_from(0).map(trim).enumerate().filter(|(_, cell)| !cell.is_empty());
         let Some((index, first)) = filled.next() else { return true };
         if first[0].is_ascii_digit() {
             return false;
         }
         let alone = filled.next().is_none();
-        let gappy = || self.record.iter().any(|cell| trim(cell).is_empty()) || index == 0;
-        let is_units = || {
-            self.record.position().is_some_and(|at| at.record() == 0)
-                && !self.record.as_slice().iter().any(u8::is_ascii_digit)
-        };
+        let gappy = || self.record.cells_from(0).any(|cell| trim(cell).is_empty()) || index == 0;
         alone
-            || is_units()
             || header.is_title_of(index, first)
             || (!keeps_totals && is_total_label(first) && gappy())
     }
 
     /// Whether it has values beyond the header, as after an unquoted separator.
     fn spills(&self, header: &Header) -> bool {
-        self.record.iter().skip(header.len()).any(|cell| !trim(cell).is_empty())
+        self.record.cells_from(header.len()).any(|cell| !trim(cell).is_empty())
     }
 }
 
@@ -293,15 +265,25 @@ fn is_total_label(cell: &[u8]) -> bool {
         "总和",
         "平均值",
     ];
+    let is_label = |text: &str| LABELS.iter().any(|label| label.eq_ignore_ascii_case(text));
+    // Most rows are settled by their first letter.
     cell.len() <= 16
-        && LABELS.contains(&decode_legacy(cell).to_lowercase().trim_end_matches([':', '：']))
+        && (!cell[0].is_ascii() || b"tgsa".contains(&cell[0].to_ascii_lowercase()))
+        && is_label(decode_legacy(cell).trim_end_matches([':', '：']))
 }
 
 /// Removes ASCII and no-break spaces, and the end-of-file mark of DOS editors.
-#[inline]
+#[inline(always)]
 fn trim(cell: &[u8]) -> &[u8] {
-    match cell.trim_ascii() {
-        [0xc2, 0xa0, rest @ ..] | [rest @ .., 0xc2, 0xa0] | [rest @ .., 0x1a] => trim(rest),
-        cell => cell,
+    let is_plain = |byte: Option<&u8>| byte.is_none_or(u8::is_ascii_graphic);
+    if is_plain(cell.first()) && is_plain(cell.last()) { cell } else { trim_spaces(cell) }
+}
+
+fn trim_spaces(mut cell: &[u8]) -> &[u8] {
+    while let [0xc2, 0xa0, rest @ ..] | [rest @ .., 0xc2, 0xa0] | [rest @ .., 0x1a] =
+        cell.trim_ascii()
+    {
+        cell = rest;
     }
+    cell.trim_ascii()
 }

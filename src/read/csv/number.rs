@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::digits;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {
     Point,
@@ -81,29 +83,36 @@ impl<'a> Numeral<'a> {
     }
 }
 
-/// The form that nearly every cell has. Up to 15 digits and their power of ten are exact in an
+/// The form that nearly every cell has. Digits below 2^53 and their power of ten are exact in an
 /// `f64`, so one division rounds as a full parse would.
 #[inline]
 pub fn short_decimal(cell: &[u8], mark: Option<Mark>) -> Option<f64> {
-    let (mut digits, mut divisor) = (0_u64, None);
-    for &byte in (1..=15).contains(&cell.len()).then_some(cell)? {
-        match byte {
-            b'0'..=b'9' => {
-                (digits, divisor) =
-                    (digits * 10 + u64::from(byte - b'0'), divisor.map(|divisor: u64| divisor * 10))
-            }
-            b'.' if divisor.is_none() && mark == Some(Mark::Point) && cell.len() > 1 => {
-                divisor = Some(1)
-            }
-            _ => return None,
+    let (whole, length) = digits::leading_number(cell);
+    let (digits, divisor) = match &cell[length..] {
+        _ if length == 0 || cell.len() > 18 => return None,
+        [] => (whole, 1),
+        [b'.', fraction @ ..] if mark == Some(Mark::Point) => {
+            let divisor = POWERS_OF_TEN[fraction.len()];
+            (whole * divisor + digits::unsigned(fraction)?, divisor)
         }
-    }
-    Some(digits as f64 / divisor.unwrap_or(1) as f64)
+        _ => return None,
+    };
+    (digits < 1 << 53).then(|| digits as i64 as f64 / divisor as i64 as f64)
 }
+
+const POWERS_OF_TEN: [u64; 18] = {
+    let (mut powers, mut exponent) = ([1; 18], 1);
+    while exponent < powers.len() {
+        powers[exponent] = 10 * powers[exponent - 1];
+        exponent += 1;
+    }
+    powers
+};
 
 pub fn integer(cell: &[u8]) -> Option<i64> {
     let parse = |digits: &[u8]| std::str::from_utf8(digits).ok()?.parse::<i64>().ok();
-    parse(cell).or_else(|| {
+    let plain = digits::unsigned(cell).and_then(|number| number.try_into().ok());
+    plain.or_else(|| parse(cell)).or_else(|| {
         let readings = [Mark::Point, Mark::Comma].into_iter().filter(|_| !cell.is_empty());
         let values = readings.filter_map(|mark| Numeral::with_mark(cell, mark)?.value());
         values.filter(|value| value.fract() == 0.0).map(|value| value as i64).next()

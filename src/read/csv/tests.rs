@@ -1,4 +1,5 @@
 use super::*;
+use crate::read::limits::MAX_RECORD_BYTES;
 
 type Rows = Vec<(String, i64, i64)>;
 

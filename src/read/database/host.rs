@@ -4,7 +4,7 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::Source;
+use super::unified::{self, Source};
 use crate::model::{Detail, DetailId, Device, EventId, Host, HostEvent, Layer, Name, StackId};
 use crate::read::recording::build_host;
 use crate::read::sqlite::Field;
@@ -26,7 +26,7 @@ struct Link {
     start: Timestamp,
 }
 
-pub fn read(source: &Source) -> Result<Unlinked> {
+pub fn read(source: Source) -> Result<Unlinked> {
     let ((framework, links), runtime) = rayon::join(|| framework(source), || runtime(source));
     let tracks =
         framework.into_iter().chain(runtime).map(|((tid, layer), events)| (tid, layer, events));
@@ -57,7 +57,7 @@ impl Unlinked {
 }
 
 /// The low half of a global thread id; the high half is the process.
-fn tid(source: &Source, global: Field) -> u64 {
+fn tid(source: Source, global: Field) -> u64 {
     let Some(global) = global.integer() else {
         let message = Text::new(
             "some host events have no thread, so their stalls may go unnoticed",
@@ -69,7 +69,7 @@ fn tid(source: &Source, global: Field) -> u64 {
     u64::from(global as u32)
 }
 
-fn framework(source: &Source) -> (Tracks, Vec<Link>) {
+fn framework(source: Source) -> (Tracks, Vec<Link>) {
     let (connections, stacks) = rayon::join(|| connections(source), || stacks(source));
     let types = source.enumeration("ENUM_API_TYPE");
     let layer_of = |id: i64| match types.get(&id).map_or("", String::as_str) {
@@ -122,7 +122,7 @@ fn framework(source: &Source) -> (Tracks, Vec<Link>) {
 }
 
 /// Some exporters swap the shapes and the types. A list of shapes has no letters.
-fn intern_detail(source: &Source, stored: Detail) -> DetailId {
+fn intern_detail(source: Source, stored: Detail) -> DetailId {
     let mut names = source.names.lock();
     let [first, second] =
         [stored.shapes, stored.types].map(|name| names.text(name).replace(['\r', '\n'], ""));
@@ -134,17 +134,17 @@ fn intern_detail(source: &Source, stored: Detail) -> DetailId {
 }
 
 /// Sorted pairs of an event's link id and a connection; an operator has one pair per kernel.
-fn connections(source: &Source) -> Vec<(i64, u32)> {
+fn connections(source: Source) -> Vec<(i64, u32)> {
     let mut pairs = Vec::new();
     source.database.for_each_row("CONNECTION_IDS", ["id", "connectionId"], |[id, connection]| {
-        pairs.extend(id.integer().zip(super::connection(connection)));
+        pairs.extend(id.integer().zip(unified::connection(connection)));
         Some(())
     });
     pairs.sort_by_key(|&(id, _)| id);
     pairs
 }
 
-fn stacks(source: &Source) -> FxHashMap<i64, StackId> {
+fn stacks(source: Source) -> FxHashMap<i64, StackId> {
     let mut frames: Vec<(i64, u32, Name)> = Vec::new();
     source.database.for_each_row(
         "PYTORCH_CALLCHAINS",
@@ -167,7 +167,7 @@ fn stacks(source: &Source) -> FxHashMap<i64, StackId> {
     chains.collect()
 }
 
-fn runtime(source: &Source) -> Tracks {
+fn runtime(source: Source) -> Tracks {
     let types = source.enumeration("ENUM_API_TYPE");
     let prefixed = |kind: i64, name: Name| {
         let prefix = match (types.get(&kind).map(String::as_str), kind) {
@@ -194,7 +194,7 @@ fn runtime(source: &Source) -> Tracks {
                 start.until(end)?,
                 name,
                 DetailId::default(),
-                super::connection(connection),
+                unified::connection(connection),
             );
             tracks.entry((tid(source, thread), Layer::Runtime)).or_default().push(event);
             Some(())

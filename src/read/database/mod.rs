@@ -3,10 +3,11 @@
 pub mod analysis;
 mod device;
 mod host;
+pub mod unified;
 
 use anyhow::Result;
-use rustc_hash::FxHashMap;
 
+use self::unified::{Source, Strings};
 use super::input::InputFile;
 use super::intern::SharedNames;
 use super::memory_tables::Components;
@@ -14,7 +15,7 @@ use super::recording::Recording;
 use super::side_files::apply_metadata;
 use super::sqlite::{Database, Field};
 use crate::error::file_error;
-use crate::model::{Allocation, Info, Memory, MemorySample, Name, StepMark, Warning};
+use crate::model::{Allocation, Info, Memory, MemorySample, Warning};
 
 /// Tables of which a profiler database has at least one.
 pub const TELLING_TABLES: [&str; 4] = ["TASK", "PYTORCH_API", "CANN_API", "COMMUNICATION_OP"];
@@ -32,12 +33,12 @@ pub fn read(file: &InputFile, names: &SharedNames, with_memory: bool) -> Result<
             "export the profile again, and let the export finish",
         ));
     }
-    let source = Source::new(&database, names);
-    let read_memory = || if with_memory { memory(&source) } else { Memory::default() };
+    let source = Source { database: &database, strings: &Strings::read(&database, names), names };
+    let read_memory = || if with_memory { memory(source) } else { Memory::default() };
     let (host, ((mut device, counters), memory)) =
-        rayon::join(|| host::read(&source), || rayon::join(|| device::read(&source), read_memory));
+        rayon::join(|| host::read(source), || rayon::join(|| device::read(source), read_memory));
     let host = host?.link(&mut device);
-    let (info, step_marks) = (info(&database), step_marks(&database));
+    let (info, step_marks) = (info(&database), source.step_marks());
     Ok(Recording {
         host,
         device,
@@ -47,51 +48,6 @@ pub fn read(file: &InputFile, names: &SharedNames, with_memory: bool) -> Result<
         info,
         warnings: database.into_warnings(),
     })
-}
-
-/// A database with its strings interned.
-struct Source<'a> {
-    database: &'a Database,
-    names: &'a SharedNames,
-    strings: FxHashMap<i64, Name>,
-}
-
-impl<'a> Source<'a> {
-    fn new(database: &'a Database, names: &'a SharedNames) -> Self {
-        let mut strings = FxHashMap::default();
-        database.for_each_row("STRING_IDS", ["id", "value"], |[id, value]| {
-            strings.insert(id.integer()?, names.intern_cell(&value.text()));
-            Some(())
-        });
-        Self { database, names, strings }
-    }
-
-    /// The string that a cell refers to.
-    #[inline]
-    fn name(&self, field: Field) -> Name {
-        field.integer().and_then(|id| self.strings.get(&id).copied()).unwrap_or_default()
-    }
-
-    /// Looks up what `derive` makes of a string, working it out once per string.
-    fn derived<T: Copy>(&self, derive: impl Fn(&str) -> T) -> impl FnMut(Name) -> T {
-        let mut known: FxHashMap<Name, T> = FxHashMap::default();
-        move |name| {
-            *known.entry(name).or_insert_with(|| {
-                let text = self.names.lock().text(name).to_owned();
-                derive(&text)
-            })
-        }
-    }
-
-    /// An `ENUM_*` table. Its ids differ between versions.
-    fn enumeration(&self, table: &str) -> FxHashMap<i64, String> {
-        let mut values = FxHashMap::default();
-        self.database.for_each_row(table, ["id", "name"], |[id, name]| {
-            values.insert(id.integer()?, name.text());
-            Some(())
-        });
-        values
-    }
 }
 
 /// Who made the capture, without its timeline.
@@ -127,16 +83,7 @@ fn info(database: &Database) -> Info {
     info
 }
 
-fn step_marks(database: &Database) -> Vec<StepMark> {
-    let mut marks = Vec::new();
-    database.for_each_row("STEP_TIME", ["id", "startNs", "endNs"], |[id, start, end]| {
-        marks.push(StepMark { id: id.integer()?, span: start.until(end)?, thread: None });
-        Some(())
-    });
-    marks
-}
-
-fn memory(source: &Source) -> Memory {
+fn memory(source: Source) -> Memory {
     let bytes = |field: Field| field.number().map(|bytes| bytes.abs() as u64);
     let mut allocations = Vec::new();
     let columns = ["name", "size", "allocationTime|allocation_time", "releaseTime|release_time"];
@@ -162,7 +109,9 @@ fn memory(source: &Source) -> Memory {
         "MEMORY_RECORD",
         columns,
         |[component, at, allocated, reserved]| {
-            if let Some(series) = component_of(source.name(component)) {
+            if let Some(series) = component_of(source.name(component))
+                && components.wants(series)
+            {
                 let sample = MemorySample {
                     at: at.time()?,
                     allocated_bytes: bytes(allocated)?,
@@ -174,9 +123,4 @@ fn memory(source: &Source) -> Memory {
         },
     );
     Memory { allocations, samples: components.widest() }
-}
-
-/// Only equality matters, so the low half of a larger id serves.
-fn connection(field: Field) -> Option<u32> {
-    field.integer().filter(|&id| id >= 0).map(|id| id as u32).filter(|&id| id != u32::MAX)
 }

@@ -210,8 +210,8 @@ fn visible_members(
 fn recognise_plain(files: Vec<InputFile>) -> Vec<Found> {
     let identify = |file: InputFile| {
         let named = Role::by_name(&file.path);
-        let role =
-            named.or_else(|| may_have_content(&file.path).then(|| Role::by_content(&file))?)?;
+        let is_unknown = || may_have_content(&file.path) && !role::is_other_table(&file.path);
+        let role = named.or_else(|| is_unknown().then(|| Role::by_content(&file))?)?;
         Some(Found { file, role, named: named.is_some() })
     };
     files.into_par_iter().filter_map(identify).collect()

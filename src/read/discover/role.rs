@@ -137,3 +137,18 @@ pub fn may_have_content(path: &Path) -> bool {
     Role::by_name(path)
         .map_or_else(|| EXTENSIONS.iter().any(|end| name.ends_with(end)), |role| role != Role::Raw)
 }
+
+/// Whether the name is that of a table which the profiler writes and the analysis does not read.
+pub fn is_other_table(path: &Path) -> bool {
+    const TABLES: [&str; 6] = [
+        "api_statistic",
+        "op_statistic",
+        "operator_details",
+        "l2_cache",
+        "npu_mem",
+        "npu_module_mem",
+    ];
+    let name = plain_name(path);
+    let numbering = |table: &&str| name.strip_prefix(table)?.strip_suffix(".csv");
+    TABLES.iter().filter_map(numbering).any(is_numbering)
+}

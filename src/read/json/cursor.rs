@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
+use crate::digits;
 use crate::read::limits::MAX_DEPTH;
+use crate::read::window::Window;
 use crate::time::parse_micros;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,11 +35,7 @@ impl<'a> Value<'a> {
     /// A whole number, quoted or not.
     #[inline]
     pub fn unsigned(self) -> Option<u64> {
-        let digits = self.raw.strip_suffix(b".0").unwrap_or(self.raw);
-        let append = |number: u64, byte: &u8| {
-            byte.is_ascii_digit().then(|| number * 10 + u64::from(byte - b'0'))
-        };
-        (1..=19).contains(&digits.len()).then(|| digits.iter().try_fold(0, append))?
+        digits::unsigned(self.raw.strip_suffix(b".0").unwrap_or(self.raw))
     }
 
     pub fn number(self) -> Option<f64> {
@@ -59,6 +57,12 @@ pub struct Cursor<'a> {
 impl<'a> Cursor<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         Self { bytes, position: 0 }
+    }
+
+    /// The position of a slice that this cursor gave out.
+    pub fn range_of(&self, part: &[u8]) -> std::ops::Range<usize> {
+        let start = part.as_ptr().addr() - self.bytes.as_ptr().addr();
+        start..start + part.len()
     }
 
     /// Skips white space and gives the next byte without consuming it.
@@ -149,14 +153,8 @@ impl<'a> Cursor<'a> {
 
     #[inline(always)]
     fn skip_number(&mut self) -> Result<(), Fault> {
+        self.position += Window::at(self.bytes, self.position).map_or(0, Window::leading_decimal);
         loop {
-            if let Some(word) = self.word_at(self.position) {
-                let digits = leading_digits(word);
-                self.position += digits;
-                if digits == 8 {
-                    continue;
-                }
-            }
             match self.bytes.get(self.position).ok_or(Fault::Incomplete)? {
                 b'0'..=b'9' | b'.' | b'-' | b'+' | b'e' | b'E' => self.position += 1,
                 _ => return Ok(()),
@@ -212,35 +210,12 @@ impl<'a> Cursor<'a> {
         self.bytes[start..quote].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1
     }
 
-    /// Most strings are short, and a few words are searched sooner than `memchr` starts.
     #[inline(always)]
-    fn next_quote(&self, mut from: usize) -> Result<usize, Fault> {
-        for _ in 0..3 {
-            let Some(word) = self.word_at(from) else { break };
-            let differences = word ^ splat(b'"');
-            let zeros = differences.wrapping_sub(splat(1)) & !differences & splat(0x80);
-            if zeros != 0 {
-                return Ok(from + zeros.trailing_zeros() as usize / 8);
-            }
-            from += 8;
+    fn next_quote(&self, from: usize) -> Result<usize, Fault> {
+        match Window::at(self.bytes, from).map_or(0, |window| window.places_of(b'"')) {
+            0 => memchr::memchr(b'"', &self.bytes[from..]).map(|found| from + found),
+            places => Some(from + places.trailing_zeros() as usize),
         }
-        memchr::memchr(b'"', &self.bytes[from..]).map(|found| from + found).ok_or(Fault::Incomplete)
+        .ok_or(Fault::Incomplete)
     }
-
-    #[inline(always)]
-    fn word_at(&self, position: usize) -> Option<u64> {
-        Some(u64::from_le_bytes(self.bytes.get(position..position + 8)?.try_into().ok()?))
-    }
-}
-
-const fn splat(byte: u8) -> u64 {
-    u64::from_le_bytes([byte; 8])
-}
-
-/// How many of the eight bytes, from the first, are ASCII digits.
-#[inline(always)]
-fn leading_digits(word: u64) -> usize {
-    let values = word ^ splat(b'0');
-    let above_nine = (values.wrapping_add(splat(0x80 - 10)) | values) & splat(0x80);
-    above_nine.trailing_zeros() as usize / 8
 }

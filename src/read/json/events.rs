@@ -1,64 +1,10 @@
 //! The events in one run of bytes that starts between two events.
 
 use super::blocks::first_boundary;
-use super::cursor::{Cursor, Fault, Value};
+use super::cursor::{Cursor, Fault};
+use super::event::Event;
+use super::shapes::Shapes;
 use crate::read::limits::MAX_RECORD_BYTES;
-
-/// One trace event. A field that it lacks is empty.
-#[derive(Default)]
-pub struct Event<'a> {
-    pub phase: Value<'a>,
-    pub name: Value<'a>,
-    pub category: Value<'a>,
-    pub pid: Value<'a>,
-    pub tid: Value<'a>,
-    pub ts: Value<'a>,
-    pub dur: Value<'a>,
-    pub id: Value<'a>,
-    pub args: Vec<(&'a [u8], Value<'a>)>,
-}
-
-impl<'a> Event<'a> {
-    pub fn arg(&self, key: &str) -> Option<Value<'a>> {
-        self.args.iter().find(|(name, _)| *name == key.as_bytes()).map(|&(_, value)| value)
-    }
-
-    #[inline(always)]
-    fn field(&mut self, key: &[u8]) -> Option<&mut Value<'a>> {
-        Some(match key {
-            b"ph" => &mut self.phase,
-            b"name" => &mut self.name,
-            b"cat" => &mut self.category,
-            b"pid" => &mut self.pid,
-            b"tid" => &mut self.tid,
-            b"ts" => &mut self.ts,
-            b"dur" => &mut self.dur,
-            b"id" => &mut self.id,
-            _ => return None,
-        })
-    }
-
-    /// `depth` counts the containers around the event.
-    #[inline(always)]
-    fn parse(&mut self, cursor: &mut Cursor<'a>, depth: usize) -> Result<(), Fault> {
-        let mut args = std::mem::take(&mut self.args);
-        args.clear();
-        *self = Self { args, ..Self::default() };
-        cursor.object(|cursor, key| {
-            if key == b"args" && cursor.peek()? == b'{' {
-                return cursor.object(|cursor, key| {
-                    self.args.push((key, cursor.value(depth + 2)?));
-                    Ok(())
-                });
-            }
-            let value = cursor.value(depth + 1)?;
-            if let Some(field) = self.field(key) {
-                *field = value;
-            }
-            Ok(())
-        })
-    }
-}
 
 /// Why the events ended. Positions count from the start of the bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,6 +26,7 @@ pub struct Events<'a> {
     cursor: Cursor<'a>,
     depth: usize,
     event: Event<'a>,
+    shapes: Shapes,
     pub(super) stop: Option<Stop>,
     /// Where each stretch of unreadable text starts.
     pub(super) broken: Vec<usize>,
@@ -87,11 +34,12 @@ pub struct Events<'a> {
 
 impl<'a> Events<'a> {
     pub(super) fn new(bytes: &'a [u8], depth: usize) -> Self {
-        let (cursor, event) = (Cursor::new(bytes), Event::default());
-        Self { bytes, cursor, depth, event, stop: None, broken: Vec::new() }
+        let (cursor, event, shapes) = (Cursor::new(bytes), Event::default(), Shapes::default());
+        Self { bytes, cursor, depth, event, shapes, stop: None, broken: Vec::new() }
     }
 
     /// Not an `Iterator`, because the event is lent and its storage reused.
+    #[inline]
     pub fn advance(&mut self) -> Option<&Event<'a>> {
         while self.stop.is_none() {
             let next = self.cursor.peek();
@@ -104,7 +52,7 @@ impl<'a> Events<'a> {
                     None
                 }
                 Ok(b']') => Some(Stop::Closed(start)),
-                _ => match self.event.parse(&mut self.cursor, self.depth) {
+                _ => match self.parse_event(start) {
                     Ok(()) if self.cursor.position - start > MAX_RECORD_BYTES => {
                         Some(Stop::TooLarge(start))
                     }
@@ -116,6 +64,24 @@ impl<'a> Events<'a> {
             };
         }
         None
+    }
+
+    #[inline(always)]
+    fn parse_event(&mut self, start: usize) -> Result<(), Fault> {
+        self.event.clear();
+        match self.shapes.parse(self.bytes, start, self.depth, &mut self.event) {
+            Some(end) => self.cursor.position = end,
+            None => self.parse_new_shape(start)?,
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn parse_new_shape(&mut self, start: usize) -> Result<(), Fault> {
+        if let Some(values) = self.event.parse(&mut self.cursor, self.depth)? {
+            self.shapes.learn(self.bytes, start..self.cursor.position, &values);
+        }
+        Ok(())
     }
 
     #[cold]

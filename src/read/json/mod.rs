@@ -5,11 +5,14 @@
 
 mod blocks;
 mod cursor;
+mod event;
 mod events;
 mod scan;
+mod shapes;
 #[cfg(test)]
 mod tests;
 
 pub use cursor::Value;
-pub use events::{Event, Events};
+pub use event::Event;
+pub use events::Events;
 pub use scan::{Chunking, Flaw, ScanError, Scanned, scan};

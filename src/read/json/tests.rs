@@ -16,9 +16,9 @@ fn rebuild(event: &Event) -> Json {
     let key = |raw| Value { raw, quoted: true }.text().into_owned();
     let args: Json = event.args.iter().map(|&(name, value)| (key(name), decode(value))).collect();
     json!({
-        "name": decode(event.name), "ph": decode(event.phase), "cat": decode(event.category),
-        "pid": decode(event.pid), "tid": decode(event.tid), "ts": decode(event.ts),
-        "dur": decode(event.dur), "id": decode(event.id), "args": args,
+        "name": decode(event.name()), "ph": decode(event.phase()), "cat": decode(event.category()),
+        "pid": decode(event.pid()), "tid": decode(event.tid()), "ts": decode(event.ts()),
+        "dur": decode(event.dur()), "id": decode(event.id()), "args": args,
     })
 }
 

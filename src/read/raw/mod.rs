@@ -17,11 +17,11 @@ pub use self::side::{Side, device_of, side_of};
 use self::slices::Slices;
 use super::discover::files_under;
 use super::intern::SharedNames;
-use super::load::shell_word;
 use super::recording::{Recording, build_host, is_collective_name, is_copy};
 use super::side_files::unsigned;
 use crate::error::file_error;
 use crate::model::{Counters, DetailId, HostEvent, Kernel, Layer, Name, Task, Warning};
+use crate::text::shell_word;
 use crate::text::text;
 use crate::time::Nanos;
 

@@ -100,7 +100,7 @@ impl<'a> Collector<'a> {
 
     pub fn collect(&mut self, events: &mut Events) -> Lanes {
         while let Some(event) = events.advance() {
-            let used = match event.phase.raw {
+            let used = match event.phase().raw {
                 b"X" => self.complete(event),
                 b"s" | b"f" => self.flow(event),
                 b"C" => self.counter(event),
@@ -108,7 +108,7 @@ impl<'a> Collector<'a> {
                 b"i" | b"I" => self.instant(event),
                 [_] => Some(()),
                 // Some exporters end the array with an empty object.
-                _ => event.name.raw.is_empty().then_some(()),
+                _ => event.name().raw.is_empty().then_some(()),
             };
             self.lanes.unusable += usize::from(used.is_none());
         }
@@ -122,11 +122,11 @@ impl<'a> Collector<'a> {
 
     #[inline]
     fn complete(&mut self, event: &Event) -> Option<()> {
-        let category = Category::of(event.category.raw);
+        let category = Category::of(event.category().raw);
         if matches!(category, Category::Ignored) {
             return Some(());
         }
-        let span = Span::at(Timestamp(event.ts.micros()?), Nanos(event.dur.micros()?));
+        let span = Span::at(Timestamp(event.ts().micros()?), Nanos(event.dur().micros()?));
         let args = Args::of(event);
         match (category, args.task_type) {
             (Category::Host(layer), _) => self.slice(event, span, &args, SliceKind::Host(layer)),
@@ -135,8 +135,9 @@ impl<'a> Collector<'a> {
                 self.lanes.iterations.push((event.arg("Iteration ID")?.unsigned()? as i64, span))
             }
             (_, Some(task_type)) => {
-                let classify = || classify_task(&event.name.text(), &task_type.text());
-                if let Some(kind) = self.task_kinds.get([event.name.raw, task_type.raw], classify) {
+                let classify = || classify_task(&event.name().text(), &task_type.text());
+                if let Some(kind) = self.task_kinds.get([event.name().raw, task_type.raw], classify)
+                {
                     self.device(event, span, &args, kind);
                 }
             }
@@ -149,8 +150,8 @@ impl<'a> Collector<'a> {
     #[inline]
     fn slice(&mut self, event: &Event, span: Span, args: &Args, kind: SliceKind) {
         let slice =
-            HostEvent::new(span, self.name(event.name), self.detail(args), args.correlation());
-        self.lanes.slices.entry((lane(event), kind)).or_default().push(slice);
+            HostEvent::new(span, self.name(event.name()), self.detail(args), args.correlation());
+        self.lanes.slices_of((lane(event), kind)).push(slice);
     }
 
     #[inline]
@@ -172,7 +173,7 @@ impl<'a> Collector<'a> {
     fn device(&mut self, event: &Event, span: Span, args: &Args, kind: DeviceKind) {
         let mut task = Task {
             span,
-            name: self.name(event.name),
+            name: self.name(event.name()),
             correlation: args.correlation(),
             ..Task::default()
         };
@@ -185,12 +186,13 @@ impl<'a> Collector<'a> {
                 _ => {}
             }
         }
-        task.stream = task.stream.or(id(event.tid));
+        task.stream = task.stream.or(id(event.tid()));
         self.lanes.device.push(DeviceEvent { lane: lane(event), task, kind });
     }
 
     fn plane(&mut self, event: &Event, span: Span) {
-        let Some(role) = self.plane_roles.get([event.name.raw], || plane_role(&event.name.text()))
+        let Some(role) =
+            self.plane_roles.get([event.name().raw], || plane_role(&event.name().text()))
         else {
             return;
         };
@@ -198,7 +200,7 @@ impl<'a> Collector<'a> {
         let lane = lane(event);
         let task = PlaneTask {
             span,
-            name: self.name(event.name),
+            name: self.name(event.name()),
             role,
             plane: lane.tid as u32,
             peer: remote_peer(id(arg("src rank")), id(arg("dst rank"))),
@@ -211,19 +213,19 @@ impl<'a> Collector<'a> {
 
     #[inline]
     fn flow(&mut self, event: &Event) -> Option<()> {
-        let kind = match event.category.raw {
+        let kind = match event.category().raw {
             b"async_npu" => FlowKind::OperatorToTask,
             b"HostToDevice" => FlowKind::CallToTask,
             b"fwdbwd" | b"forward_backward" => FlowKind::ForwardToBackward,
             // The ends of the other flows share a correlation id, which says the same.
             _ => return Some(()),
         };
-        let (id, at) = (FxBuildHasher.hash_one(event.id.raw), Timestamp(event.ts.micros()?));
+        let (id, at) = (FxBuildHasher.hash_one(event.id().raw), Timestamp(event.ts().micros()?));
         self.lanes.flows.push(FlowEnd {
             kind,
-            is_start: event.phase.raw == b"s",
+            is_start: event.phase().raw == b"s",
             id,
-            tid: lane_part(event.tid),
+            tid: lane_part(event.tid()),
             at,
         });
         Some(())
@@ -231,18 +233,18 @@ impl<'a> Collector<'a> {
 
     #[inline]
     fn counter(&mut self, event: &Event) -> Option<()> {
-        if event.name.raw.starts_with(b"AI Core Freq") {
+        if event.name().raw.starts_with(b"AI Core Freq") {
             let megahertz = event.args.first()?.1.number()?;
             self.lanes
                 .frequency
-                .push(FrequencySample { at: Timestamp(event.ts.micros()?), megahertz });
+                .push(FrequencySample { at: Timestamp(event.ts().micros()?), megahertz });
         }
         Some(())
     }
 
     fn metadata(&mut self, event: &Event) -> Option<()> {
         let value = event.args.first().map(|&(_, value)| value).unwrap_or_default();
-        let label = match (event.name.raw, value.unsigned()) {
+        let label = match (event.name().raw, value.unsigned()) {
             (b"process_name", _) => Label::ProcessName(self.name(value)),
             (b"process_labels", _) => Label::ProcessLabels(self.name(value)),
             (b"thread_name", _) => Label::ThreadName(self.name(value)),
@@ -255,11 +257,12 @@ impl<'a> Collector<'a> {
 
     fn instant(&mut self, event: &Event) -> Option<()> {
         let number = |key| event.arg(key).and_then(Value::number);
-        if event.name.raw == b"[memory]" && number("Device Id").is_some_and(|device| device >= 0.0)
+        if event.name().raw == b"[memory]"
+            && number("Device Id").is_some_and(|device| device >= 0.0)
         {
             self.lanes.memory.push(MemoryEvent {
-                tid: lane_part(event.tid),
-                at: Timestamp(event.ts.micros()?),
+                tid: lane_part(event.tid()),
+                at: Timestamp(event.ts().micros()?),
                 address: event.arg("Addr").and_then(Value::unsigned),
                 bytes: number("Bytes")?,
                 totals: number("Total Allocated").zip(number("Total Reserved")),
@@ -271,7 +274,7 @@ impl<'a> Collector<'a> {
 
 #[inline]
 fn lane(event: &Event) -> LaneId {
-    LaneId { pid: lane_part(event.pid), tid: lane_part(event.tid) }
+    LaneId { pid: lane_part(event.pid()), tid: lane_part(event.tid()) }
 }
 
 #[inline]

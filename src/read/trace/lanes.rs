@@ -83,20 +83,41 @@ pub struct Lanes {
     /// Iterations of a compiled graph, as the device saw them.
     pub iterations: Vec<(i64, Span)>,
     pub unusable: usize,
+    latest: usize,
 }
 
 impl Lanes {
     pub fn append(&mut self, later: Self) {
         for (key, events) in later.slices {
-            self.slices.entry(key).or_default().extend(events);
+            append(self.slices.entry(key).or_default(), events);
         }
-        self.device.extend(later.device);
-        self.planes.extend(later.planes);
-        self.flows.extend(later.flows);
+        append(&mut self.device, later.device);
+        append(&mut self.planes, later.planes);
+        append(&mut self.flows, later.flows);
         self.labels.extend(later.labels);
         self.frequency.extend(later.frequency);
         self.memory.extend(later.memory);
         self.iterations.extend(later.iterations);
         self.unusable += later.unusable;
     }
+
+    /// Most events go where the one before them went.
+    #[inline]
+    pub fn slices_of(&mut self, key: (LaneId, SliceKind)) -> &mut Vec<HostEvent> {
+        if self.slices.get_index(self.latest).is_none_or(|(&latest, _)| latest != key) {
+            self.latest = self.slices.entry(key).index();
+        }
+        if self.latest == self.slices.len() {
+            self.slices.insert(key, Vec::with_capacity(256));
+        }
+        &mut self.slices[self.latest]
+    }
+}
+
+/// Growing copies the list, and room that is never used costs no memory, so it grows in leaps.
+fn append<T>(list: &mut Vec<T>, more: Vec<T>) {
+    if list.capacity() - list.len() < more.len() {
+        list.reserve(more.len().max(3 * list.len()));
+    }
+    list.extend(more);
 }
