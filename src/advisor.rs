@@ -5,10 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::compare::{Benchmark, Snapshot};
-use crate::config::Config;
 use crate::digest::{Inputs, Settings};
 use crate::output::file::Staged;
-use crate::read::Source;
 use crate::report::{self, Combiner, Report};
 use crate::text::Language;
 
@@ -16,9 +14,7 @@ pub struct Request<'a> {
     pub path: &'a Path,
     /// A profile to compare with.
     pub benchmark: Option<&'a Path>,
-    pub config: &'a Config,
-    pub source: Source,
-    pub step: Option<i64>,
+    pub settings: Settings<'a>,
     /// The ids of the checks to report.
     pub checks: &'a [&'static str],
 }
@@ -26,7 +22,7 @@ pub struct Request<'a> {
 /// Each profile is reduced to its diagnosis and dropped, so memory does not grow with their number.
 /// A capture that cannot be read becomes a warning, unless none can.
 pub fn advise(request: &Request) -> Result<Report> {
-    let settings = Settings { config: request.config, source: request.source, step: request.step };
+    let settings = request.settings;
     let inputs = Inputs::find(request.path)?;
     let benchmark = request.benchmark.map(|path| Benchmark::open(path, settings)).transpose()?;
     let (mut combiner, mut snapshots) = (Combiner::default(), Vec::new());
@@ -36,7 +32,7 @@ pub fn advise(request: &Request) -> Result<Report> {
     })?;
     let comparison = benchmark.map(|benchmark| benchmark.against(&snapshots, &warnings));
     warnings.extend(comparison.iter().flat_map(|it| it.comparison.warnings.clone()));
-    let report = combiner.finish(warnings, request.config, |id| request.checks.contains(&id));
+    let report = combiner.finish(warnings, settings.config, |id| request.checks.contains(&id));
     Ok(Report { comparison, ..report })
 }
 

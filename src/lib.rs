@@ -13,6 +13,7 @@ mod cli;
 mod cluster;
 mod compare;
 mod config;
+mod demo;
 mod digest;
 mod digits;
 mod error;

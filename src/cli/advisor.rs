@@ -1,20 +1,19 @@
 //! Flags of `advisor`.
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
 
 use super::Exit;
+use super::agent::{self, Answer};
 use super::presentation::Presentation;
+use super::reading::Reading;
 use crate::advisor::{Request, advise, write_files};
 use crate::checks::{self, Check, Family, Priority, REGISTRY, Status};
 use crate::config::Config;
-use crate::error::is_usage_error;
 use crate::model::Warning;
 use crate::output::{console, terminal};
-use crate::read::Source;
 use crate::report::{self, Report};
 use crate::table::{Table, row};
 use crate::text::{Language, text};
@@ -57,12 +56,8 @@ pub struct Arguments {
     /// Print one line of JSON in the Python tool's shape, and write no reports
     #[arg(long, conflicts_with_all = ["json", "markdown"])]
     agent: bool,
-    /// TOML file of thresholds, chip figures and patterns
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// Which export to read where a capture has both
-    #[arg(long, value_enum, default_value_t)]
-    source: Source,
+    #[command(flatten)]
+    reading: Reading,
     /// Analyse only this step
     #[arg(long, value_name = "ID", allow_negative_numbers = true)]
     step: Option<i64>,
@@ -75,9 +70,6 @@ pub struct Arguments {
     /// Exit with status 3 if a finding has this priority or a higher one
     #[arg(long, value_name = "PRIORITY", ignore_case = true)]
     fail_on: Option<Priority>,
-    /// Exit with status 1 if any input was damaged or missing
-    #[arg(long)]
-    strict: bool,
     #[command(flatten)]
     _ignored: Ignored,
 }
@@ -127,7 +119,7 @@ fn diagnose(arguments: &Arguments, family: Option<Family>) -> Result<Exit> {
     }
     let language = arguments.presentation.language();
     let report = arguments.report(family)?;
-    report.warnings.iter().for_each(|warning| console::warn(warning_line(warning, language)));
+    arguments.presentation.warn(&report.warnings);
     let files = write_files(&report, &arguments.output_path, language)?;
     arguments.presentation.print(&report, |language| match arguments.markdown {
         true => report::markdown::render(&report, language),
@@ -138,61 +130,17 @@ fn diagnose(arguments: &Arguments, family: Option<Family>) -> Result<Exit> {
     Ok(exit)
 }
 
-pub(super) fn warning_line(warning: &Warning, language: Language) -> String {
-    format!("{}: {}", warning.file, warning.message.get(language))
-}
-
 fn as_agent(arguments: &Arguments, family: Option<Family>) -> Result<Exit> {
-    // Programs read the keys, which are sheet names, so they must not follow the locale.
-    let language = arguments.presentation.language.unwrap_or(Language::Chinese);
-    let log = agent_log();
-    let (line, logged, exit) = match arguments.report(family) {
-        Ok(report) => {
-            let (exit, reason) = arguments.judge(&report);
-            let line = match reason.as_ref().filter(|_| exit == Exit::NoResult) {
-                Some(reason) => report::agent::failure(reason, &log),
-                None => report::agent::success(&report, language, &log)?,
-            };
-            (
-                line,
-                report
-                    .warnings
-                    .iter()
-                    .map(|warning| warning_line(warning, language))
-                    .chain(reason)
-                    .collect(),
-                exit,
-            )
-        }
-        Err(error) => {
-            let message = format!("{error:#}");
-            (
-                report::agent::failure(&message, &log),
-                vec![message],
-                if is_usage_error(&error) { Exit::Usage } else { Exit::NoResult },
-            )
-        }
-    };
-    if let Err(error) = append_to_log(&log, &logged) {
-        console::warn(format_args!("{}: cannot write the log: {error}", log.display()));
-    }
-    console::print(&line)?;
-    Ok(exit)
-}
-
-pub(super) fn agent_log() -> PathBuf {
-    let default_log = || {
-        std::env::temp_dir()
-            .join(format!("msprof_analyze_{}.log", jiff::Timestamp::now().as_second()))
-    };
-    std::env::var_os("MSPROF_ANALYZE_LOG_FILE")
-        .filter(|path| !path.is_empty())
-        .map_or_else(default_log, PathBuf::from)
-}
-
-pub(super) fn append_to_log(path: &Path, lines: &[String]) -> std::io::Result<()> {
-    let mut log = std::fs::File::options().create(true).append(true).open(path)?;
-    lines.iter().try_for_each(|line| writeln!(log, "{line}"))
+    agent::run(&arguments.presentation, |language, log| {
+        let report = arguments.report(family)?;
+        let (exit, reason) = arguments.judge(&report);
+        let line = match reason.as_ref().filter(|_| exit == Exit::NoResult) {
+            Some(reason) => report::agent::failure(reason, log),
+            None => report::agent::success(&report, language, log)?,
+        };
+        let warnings = report.warnings.iter().map(|warning| warning.line(language));
+        Ok(Answer { line, logged: warnings.chain(reason).collect(), exit })
+    })
 }
 
 impl Arguments {
@@ -202,9 +150,7 @@ impl Arguments {
         let mut report = advise(&Request {
             path: &self.profiling_path,
             benchmark: self.benchmark_profiling_path.as_deref(),
-            config: &config,
-            source: self.source,
-            step: self.step,
+            settings: self.reading.settings(&config, self.step),
             checks: &checks,
         })?;
         if let Some(folder) = std::env::var_os("ADVISOR_RULE_PATH") {
@@ -239,8 +185,7 @@ impl Arguments {
     }
 
     fn configuration(&self) -> Result<Config> {
-        let mut config = Config::load(self.config.as_deref())?;
-        checks::validate(&config)?;
+        let mut config = self.reading.config()?;
         if let Some(micros) = std::env::var("FREE_DURATION_FOR_GC_ANALYSIS")
             .ok()
             .and_then(|value| value.trim().parse().ok())
@@ -266,8 +211,8 @@ impl Arguments {
                 Exit::NoResult,
                 format!("the check {} failed; the rest of the report stands", failed.check),
             )
-        } else if self.strict && report.partial {
-            (Exit::NoResult, "--strict: the result is partial; see the warnings".to_owned())
+        } else if let Err(refusal) = self.reading.accept(report.partial) {
+            (Exit::NoResult, refusal.to_string())
         } else if let Some(finding) = tripping {
             (
                 Exit::Gate,

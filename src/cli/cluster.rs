@@ -10,17 +10,12 @@ use clap::Args;
 use serde_json::json;
 
 use super::Exit;
-use super::advisor::{agent_log, append_to_log, warning_line};
+use super::agent::{self, Answer};
 use super::presentation::Presentation;
-use crate::checks;
+use super::reading::Reading;
 use crate::cluster::{self, Export, Mode, Options, Outcome, Request};
-use crate::config::Config;
-use crate::digest::Settings;
-use crate::error::{is_usage_error, usage_error};
-use crate::output::{console, json};
-use crate::read::Source;
-use crate::report::agent;
-use crate::text::Language;
+use crate::error::usage_error;
+use crate::output::json;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -46,15 +41,8 @@ pub struct Arguments {
     /// Print one line of JSON in the Python tool's shape
     #[arg(long, conflicts_with = "json")]
     agent: bool,
-    /// TOML file of thresholds
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// Which export to read where a capture has both
-    #[arg(long, value_enum, default_value_t)]
-    source: Source,
-    /// Exit with status 1 if any input was damaged or missing
-    #[arg(long)]
-    strict: bool,
+    #[command(flatten)]
+    reading: Reading,
     #[command(flatten)]
     recipe: RecipeFlags,
     #[command(flatten)]
@@ -108,50 +96,37 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     if arguments.agent {
         return as_agent(arguments);
     }
-    let (outcome, language) = (arguments.outcome()?, arguments.presentation.language());
-    outcome.warnings.iter().for_each(|warning| console::warn(warning_line(warning, language)));
+    let outcome = arguments.outcome()?;
+    arguments.presentation.warn(&outcome.warnings);
     arguments.presentation.print(&outcome, |language| outcome.render(language))?;
-    arguments.accept(&outcome)
+    arguments.reading.accept(outcome.partial).map(|()| Exit::Success)
 }
 
 fn as_agent(arguments: &Arguments) -> Result<Exit> {
-    let (language, log) =
-        (arguments.presentation.language.unwrap_or(Language::Chinese), agent_log());
-    let (line, logged, exit) =
-        match arguments.outcome().and_then(|o| arguments.accept(&o).map(|_| o)) {
-            Ok(outcome) => {
-                let message = match &outcome.files[..] {
-                    [only] if only.ends_with(".db") => json!({"db_path": only}),
-                    [only] => json!({"csv_path": only}),
-                    several => json!({"csv_path": several}),
-                };
-                let line = json!({
-                    "status": "success",
-                    "code": 0,
-                    "message": message,
-                    "suggestion": outcome.summary.get(language),
-                    "log_path": log.to_string_lossy(),
-                    "report": json::to_value(&outcome, language)?,
-                });
-                let logged = outcome.warnings.iter().map(|warning| warning_line(warning, language));
-                (format!("{line}\n"), logged.collect(), Exit::Success)
-            }
-            Err(error) => {
-                let exit = if is_usage_error(&error) { Exit::Usage } else { Exit::NoResult };
-                let message = format!("{error:#}");
-                (agent::failure(&message, &log), vec![message], exit)
-            }
+    agent::run(&arguments.presentation, |language, log| {
+        let outcome = arguments.outcome()?;
+        arguments.reading.accept(outcome.partial)?;
+        let message = match &outcome.files[..] {
+            [only] if only.ends_with(".db") => json!({"db_path": only}),
+            [only] => json!({"csv_path": only}),
+            several => json!({"csv_path": several}),
         };
-    if let Err(error) = append_to_log(&log, &logged) {
-        console::warn(format_args!("{}: cannot write the log: {error}", log.display()));
-    }
-    console::print(&line).map(|()| exit)
+        let line = json!({
+            "status": "success",
+            "code": 0,
+            "message": message,
+            "suggestion": outcome.summary.get(language),
+            "log_path": log.to_string_lossy(),
+            "report": json::to_value(&outcome, language)?,
+        });
+        let logged = outcome.warnings.iter().map(|warning| warning.line(language)).collect();
+        Ok(Answer { line: format!("{line}\n"), logged, exit: Exit::Success })
+    })
 }
 
 impl Arguments {
     fn outcome(&self) -> Result<Outcome> {
-        let config = Config::load(self.config.as_deref())?;
-        checks::validate(&config)?;
+        let config = self.reading.config()?;
         let RecipeFlags { top_num, rank_id, exclude_op_name, bp, parallel_types } = &self.recipe;
         let kinds = |joined: &str| joined.split(',').map(|kind| kind.trim().to_owned()).collect();
         let options = Options {
@@ -169,7 +144,7 @@ impl Arguments {
             ranks: &self.ranks()?,
             step: Some(self.step_id).filter(|&step| step != -1),
             options: &options,
-            settings: Settings { config: &config, source: self.source, step: None },
+            settings: self.reading.settings(&config, None),
         })
     }
 
@@ -186,13 +161,5 @@ impl Arguments {
         let ranges =
             ranges.ok_or_else(|| usage_error(cause, "write it like 0,1,8-15, or as all"))?;
         Ok(ranges.into_iter().flatten().collect())
-    }
-
-    fn accept(&self, outcome: &Outcome) -> Result<Exit> {
-        anyhow::ensure!(
-            !(self.strict && outcome.partial),
-            "--strict: the result is partial; see the warnings"
-        );
-        Ok(Exit::Success)
     }
 }

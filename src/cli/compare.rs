@@ -8,11 +8,9 @@ use clap::Args;
 
 use super::Exit;
 use super::presentation::Presentation;
+use super::reading::Reading;
 use crate::compare::{Matching, Request, Selection, Topic, compare, render, write_files};
-use crate::config::Config;
-use crate::digest::Settings;
 use crate::output::{console, terminal};
-use crate::read::Source;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -39,15 +37,8 @@ pub struct Arguments {
     /// Use only this step of the comparison
     #[arg(long, value_name = "ID", requires = "base_step", allow_negative_numbers = true)]
     comparison_step: Option<i64>,
-    /// TOML file of thresholds, chip figures and patterns
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// Which export to read where a capture has both
-    #[arg(long, value_enum, default_value_t)]
-    source: Source,
-    /// Exit with status 1 if any input was damaged or missing
-    #[arg(long)]
-    strict: bool,
+    #[command(flatten)]
+    reading: Reading,
     #[command(flatten)]
     sheets: SheetFlags,
     #[command(flatten)]
@@ -109,9 +100,8 @@ struct Unneeded {
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
     let language = arguments.presentation.language();
-    let config = Config::load(arguments.config.as_deref())?;
-    crate::checks::validate(&config)?;
-    let settings = |step| Settings { config: &config, source: arguments.source, step };
+    let config = arguments.reading.config()?;
+    let settings = |step| arguments.reading.settings(&config, step);
     let (comparison, sheets) = compare(&Request {
         sides: [
             (&arguments.benchmark_profiling_path, settings(arguments.base_step)),
@@ -119,9 +109,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         ],
         selection: &arguments.sheets.selection(),
     })?;
-    for warning in &comparison.warnings {
-        console::warn(format_args!("{}: {}", warning.file, warning.message.get(language)));
-    }
+    arguments.presentation.warn(&comparison.warnings);
     let files = write_files(&comparison, sheets, &arguments.output_path, language)?;
     arguments.presentation.print(&comparison, |language| match arguments.markdown {
         true => render::markdown::render(&comparison, language),
@@ -129,10 +117,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
             render::terminal::render(&comparison, language) + &terminal::written(&files, language)
         }
     })?;
-    if arguments.strict && comparison.partial {
-        console::error("--strict: the result is partial; see the warnings");
-        return Ok(Exit::NoResult);
-    }
+    arguments.reading.accept(comparison.partial)?;
     let breach = arguments.max_regression.and_then(|limit| comparison.breach(limit));
     Ok(breach.map_or(Exit::Success, |reason| {
         console::error(format_args!("--max-regression: {reason}"));

@@ -7,13 +7,10 @@ use clap::Args;
 use indicatif::DecimalBytes;
 
 use super::Exit;
-use super::advisor::warning_line;
 use super::presentation::Presentation;
-use crate::checks;
-use crate::config::Config;
-use crate::digest::{Settings, Shard, Tally, write_all};
+use super::reading::Reading;
+use crate::digest::{Shard, Tally, write_all};
 use crate::output::{console, terminal};
-use crate::read::Source;
 use crate::text::{Text, text};
 
 #[derive(Args)]
@@ -27,38 +24,28 @@ pub struct Arguments {
     /// Do share I of N, counted from 0; `auto` takes both from srun, mpirun or torchrun
     #[arg(long, value_name = "I/N|auto")]
     shard: Option<Shard>,
-    /// TOML file of thresholds, chip figures and patterns
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// Which export to read where a capture has both
-    #[arg(long, value_enum, default_value_t)]
-    source: Source,
+    #[command(flatten)]
+    reading: Reading,
     /// Run the checks on this step only
     #[arg(long, value_name = "ID", allow_negative_numbers = true)]
     step: Option<i64>,
-    /// Exit with status 1 if any input was damaged
-    #[arg(long)]
-    strict: bool,
     #[command(flatten)]
     presentation: Presentation,
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
-    let config = Config::load(arguments.config.as_deref())?;
-    checks::validate(&config)?;
-    let settings = Settings { config: &config, source: arguments.source, step: arguments.step };
+    let config = arguments.reading.config()?;
+    let settings = arguments.reading.settings(&config, arguments.step);
     let shard = arguments.shard.unwrap_or(Shard::WHOLE);
     let tally = write_all(&arguments.profiling_path, &arguments.output_path, shard, settings)?;
-    let language = arguments.presentation.language();
-    for warning in &tally.warnings {
-        console::warn(warning_line(warning, language));
-    }
+    arguments.presentation.warn(&tally.warnings);
     let summary = summary(&tally, arguments.shard);
     arguments.presentation.print(&tally, |language| terminal::wrap("", summary.get(language)))?;
 
     // A launcher ends all workers when one fails, so one bad rank must not fail its worker.
     let nothing = shard == Shard::WHOLE && tally.written.is_empty() && tally.kept.is_empty();
-    if nothing || (arguments.strict && tally.warnings.iter().any(|warning| warning.damage)) {
+    let is_damaged = tally.warnings.iter().any(|warning| warning.damage);
+    if nothing || (arguments.reading.strict && is_damaged) {
         console::error("not every capture could be read; see the warnings");
         return Ok(Exit::NoResult);
     }

@@ -104,7 +104,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let (json, list) = (arguments.json, arguments.list);
     let outcome = export(&arguments.into_request()?)?;
     for warning in &outcome.warnings {
-        console::warn(format_args!("{}: {}", warning.file, warning.message.en));
+        console::warn(warning.line(Language::English));
     }
     if !list {
         report_skipped(&outcome);

@@ -10,7 +10,6 @@ use super::Exit;
 use super::presentation::Presentation;
 use crate::host::config::Config;
 use crate::model::Warning;
-use crate::output::console;
 use crate::output::file::ensure_apart;
 use crate::text::Language;
 
@@ -43,10 +42,7 @@ impl Common {
         warnings: &[Warning],
         render: impl FnOnce(Language) -> String,
     ) -> Result<Exit> {
-        let language = self.language();
-        for Warning { file, message, .. } in warnings {
-            console::warn(format_args!("{file}: {}", message.get(language)));
-        }
+        self.presentation.warn(warnings);
         self.presentation.print(result, render)
     }
 }

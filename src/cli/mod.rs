@@ -1,8 +1,10 @@
 //! The command line: a thin shell that resolves flags, calls a subcommand and sets the exit status.
 
 mod advisor;
+mod agent;
 mod cluster;
 mod compare;
+mod demo;
 mod digest;
 mod export;
 mod flags;
@@ -10,7 +12,9 @@ mod flamegraph;
 mod fusion_trace;
 mod host;
 mod inspect;
+mod integration;
 mod presentation;
+mod reading;
 mod record;
 mod simulator;
 
@@ -18,7 +22,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::is_usage_error;
 use crate::output::console;
@@ -54,6 +58,12 @@ enum Command {
     Export(export::Arguments),
     /// Profile an unmodified program through msPTI, and watch it live
     Record(Box<record::Arguments>),
+    /// Write two small constructed profiles to try the other subcommands on
+    Demo(demo::Arguments),
+    /// Show how to switch on completion with the Tab key
+    AutoCompletion(integration::Completion),
+    /// Write the manual pages
+    Man(integration::Manual),
 }
 
 /// How a command ended.
@@ -67,23 +77,27 @@ pub enum Exit {
     Workload(u8),
 }
 
+impl Exit {
+    fn of(error: &anyhow::Error) -> Self {
+        if is_usage_error(error) { Self::Usage } else { Self::NoResult }
+    }
+}
+
 /// Runs `msprof-analyze` with the given arguments, the first being the program's name.
 ///
 /// The status is 0 with a result, 1 without one, 2 for wrong usage and 3 when a gate trips.
 /// `record` passes on the status of its workload.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
     let arguments = flags::normalize(arguments.into_iter().map(Into::into));
-    let exit = match Cli::try_parse_from(cluster::as_default(arguments)) {
-        Ok(cli) => dispatch(cli.command).unwrap_or_else(|error| {
-            console::error(format_args!("{error:#}"));
-            if is_usage_error(&error) { Exit::Usage } else { Exit::NoResult }
-        }),
-        Err(message) => {
-            // Help that cannot be printed, as into a closed pipe, needs no further word.
-            let _ = message.print();
-            if message.use_stderr() { Exit::Usage } else { Exit::Success }
-        }
+    let outcome = match integration::Shell::asking() {
+        Some(shell) => console::print(&format!("{}\n", shell.loader())).map(|()| Exit::Success),
+        None => Cli::try_parse_from(cluster::as_default(arguments))
+            .map_or_else(|message| Ok(explain_usage(&message)), |cli| dispatch(cli.command)),
     };
+    let exit = outcome.unwrap_or_else(|error| {
+        console::error(format_args!("{error:#}"));
+        Exit::of(&error)
+    });
     ExitCode::from(match exit {
         Exit::Success => 0,
         Exit::NoResult => 1,
@@ -91,6 +105,12 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode
         Exit::Gate => 3,
         Exit::Workload(status) => status,
     })
+}
+
+fn explain_usage(message: &clap::Error) -> Exit {
+    // Help that cannot be printed, as into a closed pipe, needs no further word.
+    let _ = message.print();
+    if message.use_stderr() { Exit::Usage } else { Exit::Success }
 }
 
 fn dispatch(command: Command) -> Result<Exit> {
@@ -105,5 +125,8 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::SimulatorInsight(arguments) => simulator::run(*arguments),
         Command::Export(arguments) => export::run(arguments),
         Command::Record(arguments) => record::run(&arguments),
+        Command::Demo(arguments) => demo::run(&arguments),
+        Command::AutoCompletion(arguments) => integration::complete(&arguments, Cli::command()),
+        Command::Man(arguments) => integration::write_manual(&arguments, Cli::command()),
     }
 }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::Exit;
+use crate::model::Warning;
 use crate::output::{console, json};
 use crate::text::Language;
 
@@ -20,6 +21,10 @@ pub struct Presentation {
 impl Presentation {
     pub fn language(&self) -> Language {
         self.language.unwrap_or_else(Language::from_locale)
+    }
+
+    pub fn warn(&self, warnings: &[Warning]) {
+        warnings.iter().for_each(|warning| console::warn(warning.line(self.language())));
     }
 
     /// Prints `result` as JSON if that was asked for, else the text.

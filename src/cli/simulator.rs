@@ -215,7 +215,7 @@ impl Shell {
 
     fn warn(&self, warnings: &Warnings) {
         for warning in &warnings.list {
-            console::warn(format_args!("{}: {}", warning.file, warning.message.get(self.language)));
+            console::warn(warning.line(self.language));
         }
     }
 

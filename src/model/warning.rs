@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::text::Text;
+use crate::text::{Language, Text};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Warning {
@@ -21,5 +21,9 @@ impl Warning {
 
     pub fn damage(file: &Path, message: Text) -> Self {
         Self { damage: true, ..Self::note(file, message) }
+    }
+
+    pub fn line(&self, language: Language) -> String {
+        format!("{}: {}", self.file, self.message.get(language))
     }
 }

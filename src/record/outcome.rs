@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::kinds::Kind;
 use crate::model::Warning;
 use crate::output::terminal;
-use crate::text::shell_word;
 use crate::table::{Table, row};
+use crate::text::shell_word;
 use crate::text::{Language, counted, text};
 
 pub const SCHEMA_VERSION: u32 = 1;

@@ -22,6 +22,8 @@ mod flamegraph_profile;
 mod fusion_trace;
 mod inputs_damage;
 mod inputs_layouts;
+mod integration;
+mod manual;
 mod record;
 mod simulator;
 mod support;

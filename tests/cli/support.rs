@@ -13,6 +13,15 @@ pub fn msprof_analyze() -> Command {
     command
 }
 
+/// A bash script that finds the binary by its name, in the same surroundings.
+pub fn shell(script: &str) -> Command {
+    let ours = Path::new(env!("CARGO_BIN_EXE_msprof-analyze")).parent().unwrap();
+    let path = format!("{}:{}", ours.display(), std::env::var("PATH").unwrap());
+    let mut command = Command::new("bash");
+    command.args(["-c", script]).env("PATH", path).env("LC_ALL", "C").env_remove("CLICOLOR_FORCE");
+    command
+}
+
 /// A path under the folder of real profiles, which is not part of the repository. Where the
 /// folder is absent this says so and gives `None`, and the test returns.
 pub fn reference(relative: &str) -> Option<PathBuf> {

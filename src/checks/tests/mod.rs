@@ -49,9 +49,7 @@ fn report_with(job: &Job, config: &str, alter: impl FnOnce(&Path)) -> Report {
     let report = advise(&Request {
         benchmark: None,
         path: &path,
-        config: &config,
-        source: Source::Auto,
-        step: None,
+        settings: crate::digest::Settings { config: &config, source: Source::Auto, step: None },
         checks: &checks,
     })
     .unwrap();

@@ -1,0 +1,48 @@
+//! `--agent`: one line of JSON on standard output, and everything else in a log.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::Exit;
+use super::presentation::Presentation;
+use crate::output::console;
+use crate::report::agent::failure;
+use crate::text::Language;
+
+pub struct Answer {
+    pub line: String,
+    pub logged: Vec<String>,
+    pub exit: Exit,
+}
+
+/// `work` gets the language and the path of the log. Its error becomes a line of JSON too.
+pub fn run(
+    presentation: &Presentation,
+    work: impl FnOnce(Language, &Path) -> Result<Answer>,
+) -> Result<Exit> {
+    // Programs read the keys, which are sheet names, so they must not follow the locale.
+    let (language, log) = (presentation.language.unwrap_or(Language::Chinese), log_path());
+    let answer = work(language, &log).unwrap_or_else(|error| {
+        let message = format!("{error:#}");
+        Answer { line: failure(&message, &log), logged: vec![message], exit: Exit::of(&error) }
+    });
+    if let Err(error) = append(&log, &answer.logged) {
+        console::warn(format_args!("{}: cannot write the log: {error}", log.display()));
+    }
+    console::print(&answer.line)?;
+    Ok(answer.exit)
+}
+
+fn log_path() -> PathBuf {
+    let name = || format!("msprof_analyze_{}.log", jiff::Timestamp::now().as_second());
+    std::env::var_os("MSPROF_ANALYZE_LOG_FILE")
+        .filter(|path| !path.is_empty())
+        .map_or_else(|| std::env::temp_dir().join(name()), PathBuf::from)
+}
+
+fn append(path: &Path, lines: &[String]) -> std::io::Result<()> {
+    let mut log = std::fs::File::options().create(true).append(true).open(path)?;
+    lines.iter().try_for_each(|line| writeln!(log, "{line}"))
+}

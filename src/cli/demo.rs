@@ -1,0 +1,24 @@
+//! Flags of `demo`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::Exit;
+use super::presentation::Presentation;
+use crate::demo;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Where to put the folders `slow` and `fixed`
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    #[command(flatten)]
+    presentation: Presentation,
+}
+
+pub fn run(arguments: &Arguments) -> Result<Exit> {
+    let written = demo::write(&arguments.folder)?;
+    arguments.presentation.print(&written, |language| written.render(language))
+}
