@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use support::{BINARY, Peer, grown, measure, print_header, print_row, scratch};
+use support::{Peer, binary, grown, is_wanted, measure, print_header, print_row, scratch};
 
 const WORKS: [(&str, &[&str]); 2] =
     [("advisor all", &["advisor", "all", "-l", "en"]), ("cluster", &["cluster", "-m", "all"])];
@@ -40,7 +40,7 @@ fn beside_the_peer() -> Result<()> {
                 let output = tempfile::tempdir_in(scratch("")?)?;
                 measure(command(program, words, &input, output.path()).arg("--force"), runs)
             };
-            let (ours, theirs) = (run(BINARY.as_ref(), 7)?, run(peer.program.as_ref(), 1)?);
+            let (ours, theirs) = (run(binary().as_ref(), 7)?, run(peer.program.as_ref(), 1)?);
             print_row(&format!("{work}, 16 ranks, {kind}"), "msprof-analyze", &ours);
             print_row("", &peer.label, &theirs);
             println!(
@@ -56,7 +56,7 @@ fn beside_the_peer() -> Result<()> {
 
 fn digest(input: &Path, what: &str) -> Result<tempfile::TempDir> {
     let digests = tempfile::tempdir_in(scratch("")?)?;
-    let cost = measure(&mut command(BINARY, &["digest"], input, digests.path()), 1)?;
+    let cost = measure(&mut command(binary(), &["digest"], input, digests.path()), 1)?;
     print_row(&format!("digest, {what}"), "msprof-analyze", &cost);
     let (profiles, reduced) = (bytes(input) / 1e6, bytes(digests.path()) / 1e6);
     println!("{:34} {profiles:.0} MB of profiles, {reduced:.2} MB of digests", "");
@@ -86,7 +86,7 @@ fn at_scale() -> Result<()> {
         let digests = digest(input.path(), &format!("{ranks} ranks"))?;
         for (from, input) in [("", input.path()), (" digests", digests.path())] {
             for (work, words) in WORKS {
-                let cost = measure(&mut command(BINARY, words, input, output.path()), 1)?;
+                let cost = measure(&mut command(binary(), words, input, output.path()), 1)?;
                 print_row(&format!("{work}, {ranks}{from}"), "msprof-analyze", &cost);
             }
         }
@@ -95,9 +95,6 @@ fn at_scale() -> Result<()> {
 }
 
 fn main() -> Result<()> {
-    let wanted: Vec<String> =
-        std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
-    let is_wanted = |part: &str| wanted.is_empty() || wanted.iter().any(|word| part.contains(word));
     print_header();
     if is_wanted("peer") {
         beside_the_peer()?;

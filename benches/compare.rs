@@ -5,7 +5,7 @@ mod support;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use support::{BINARY, Peer, grown, measure, print_header, print_row, scratch};
+use support::{Peer, binary, grown, measure, print_header, print_row, scratch};
 
 const LEAST_SPEEDUP: f64 = 20.0;
 
@@ -26,14 +26,14 @@ fn main() -> Result<()> {
     for (work, source, repeat) in
         [("two 25 MB traces", "text", "12"), ("two 25 MB databases", "db", "44")]
     {
-        let ours = measure(&mut command(BINARY.as_ref(), source, repeat)?, 7)?;
+        let ours = measure(&mut command(binary().as_ref(), source, repeat)?, 7)?;
         let theirs = measure(&mut command(peer.program.as_ref(), source, repeat)?, 1)?;
         let speedup = theirs.wall.div_duration_f64(ours.wall);
         print_row(work, "msprof-analyze", &ours);
         print_row(&format!("  {speedup:.0} times faster than"), &peer.label, &theirs);
         slowest = slowest.min(speedup);
     }
-    let large = measure(&mut command(BINARY.as_ref(), "text", "120")?, 3)?;
+    let large = measure(&mut command(binary().as_ref(), "text", "120")?, 3)?;
     print_row("two 250 MB traces", "msprof-analyze", &large);
     ensure!(slowest >= LEAST_SPEEDUP, "less than {LEAST_SPEEDUP} times faster");
     Ok(())

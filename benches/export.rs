@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use support::{BINARY, Peer, grown, measure, print_header, print_row, scratch};
+use support::{Peer, binary, grown, measure, print_header, print_row, scratch};
 
 const REPEAT: [&str; 2] = ["--repeat", "486"];
 
@@ -14,7 +14,7 @@ fn main() -> Result<()> {
     let database = grown("data/pytorch/db/level2/rank0_ascend_pt", &REPEAT)?;
     let output = tempfile::tempdir_in(scratch("")?)?;
     let export = |work: &str, flags: &str, runs: usize| {
-        let mut command = Command::new(BINARY);
+        let mut command = Command::new(binary());
         command.args(["export", "--project"]).arg(&database).arg("--output").arg(output.path());
         let result = measure(command.args(flags.split(' ')), runs)?;
         print_row(work, "msprof-analyze", &result);

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use support::{BINARY, Measurement, measure, print_header, print_row, run, scratch};
+use support::{Measurement, binary, measure, print_header, print_row, run, scratch};
 
 const RUNS: usize = 5;
 const PIPELINE: &str = r#"set -o pipefail
@@ -38,7 +38,7 @@ struct Comparison {
 }
 
 fn compare(folder: &Path, recording: &Path) -> Result<Comparison> {
-    let mut command = Command::new(BINARY);
+    let mut command = Command::new(binary());
     command.current_dir(folder).args(["flamegraph", "--json", "--perf_data"]).arg(recording);
     let report: serde_json::Value = serde_json::from_str(&run(&mut command)?)?;
     let samples = report["samples"].as_u64().context("no sample count")?;

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use stand_in::StandIn;
-use support::{BINARY, run, scratch};
+use support::{binary, run, scratch};
 
 const RUNS: usize = 5;
 const GOAL_NANOS: f64 = 200.0;
@@ -78,7 +78,7 @@ fn lost_at_kill(cann: &StandIn, calls: usize) -> Result<Duration> {
 /// The result, and what the workload printed.
 fn record(cann: &StandIn, flag: &str, script: &str) -> Result<(Value, String)> {
     let folder = tempfile::tempdir_in(&cann.home)?;
-    let mut command = Command::new(BINARY);
+    let mut command = Command::new(binary());
     command.env("ASCEND_HOME_PATH", &cann.home).args(["record", "--json", "-o"]).arg(folder.path());
     let output =
         command.args(flag.split_whitespace()).arg("--").arg(&cann.workload).arg(script).output()?;

@@ -9,7 +9,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use kernel::Kernel;
-use support::{BINARY, measure, print_header, print_row, scratch};
+use support::{binary, measure, print_header, print_row, scratch};
 
 /// Tiles over all cores. Each takes about 5 kB of log.
 const TILES: u64 = 94_000;
@@ -46,7 +46,7 @@ fn main() -> Result<()> {
         let grep = ["-c", r#"grep -c PC: "$@" > "$0""#];
         row("grep -c", Command::new("sh").args(grep).arg(folder.join("counts")).args(&logs))?;
         for command in ["report", "export"] {
-            let mut ours = Command::new(BINARY);
+            let mut ours = Command::new(binary());
             row(
                 command,
                 ours.args(["simulator-insight", command]).arg(&dump).arg("-o").arg(&output),

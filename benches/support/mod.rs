@@ -9,7 +9,17 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use wait4::Wait4;
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_msprof-analyze");
+/// The binary to measure: `MSPROF_ANALYZE_BINARY`, such as that of a release, or else cargo's.
+pub fn binary() -> PathBuf {
+    let built = || env!("CARGO_BIN_EXE_msprof-analyze").into();
+    std::env::var_os("MSPROF_ANALYZE_BINARY").map_or_else(built, Into::into)
+}
+
+/// Whether a case's name holds one of the words after `--`, if there are any.
+pub fn is_wanted(case: &str) -> bool {
+    let mut words = std::env::args().skip(1).filter(|word| !word.starts_with("--")).peekable();
+    words.peek().is_none() || words.any(|word| case.contains(&word))
+}
 
 /// One run. CPU time includes child processes; peak memory is that of the largest process.
 pub struct Measurement {
@@ -77,19 +87,22 @@ pub fn reference(relative: &str) -> Result<PathBuf> {
 /// A real profile grown by the reference folder's scaling tool, such as `["--repeat", "49"]`.
 pub fn grown(profile: &str, options: &[&str]) -> Result<PathBuf> {
     let name = format!("{}{}_ascend_pt", profile.replace('/', "-"), options.concat());
-    let (folder, unfinished) =
-        (scratch("profiles")?.join(name), tempfile::tempdir_in(scratch("")?)?);
-    if !folder.exists() {
-        let made = unfinished.path().join("profile");
+    made_once(&name, |made| {
         let mut scale = Command::new("python3");
-        run(scale
-            .arg(reference("tools/scale_profile.py")?)
-            .arg(reference(profile)?)
-            .arg(&made)
-            .args(options))?;
-        std::fs::rename(made, &folder)?;
+        scale.arg(reference("tools/scale_profile.py")?).arg(reference(profile)?);
+        run(scale.arg(made).args(options)).map(drop)
+    })
+}
+
+/// An input that `make` writes, unless an earlier run has finished it.
+pub fn made_once(name: &str, make: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let path = scratch("profiles")?.join(name);
+    if !path.exists() {
+        let unfinished = tempfile::tempdir_in(scratch("")?)?;
+        make(&unfinished.path().join(name))?;
+        std::fs::rename(unfinished.path().join(name), &path)?;
     }
-    Ok(folder)
+    Ok(path)
 }
 
 /// The Python tool, in an environment of its own.
