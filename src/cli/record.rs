@@ -10,7 +10,6 @@ use clap::{Args, value_parser};
 use indexmap::IndexMap;
 
 use super::Exit;
-use super::advisor::warning_line;
 use super::presentation::Presentation;
 use crate::error::usage_error;
 use crate::model::Warning;
@@ -163,7 +162,7 @@ fn warn(warnings: &[Warning], told: &mut Vec<Text>, language: Language) {
     for (warning, more) in alike.into_values() {
         let others = text!(" (and {more} more like it)", "（另有 {more} 处相同）");
         let others = if more > 0 { others.get(language) } else { "" };
-        console::warn(warning_line(warning, language) + others);
+        console::warn(warning.line(language) + others);
         told.push(warning.message.clone());
     }
 }
