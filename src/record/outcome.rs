@@ -58,7 +58,7 @@ impl Recorded {
 impl Outcome {
     pub fn render(&self, language: Language) -> String {
         if self.processes.is_empty() {
-            return language.pick("Nothing was recorded.\n", "未记录到任何数据。\n").to_owned();
+            return language.pick("No database was written.\n", "未生成任何数据库。\n").to_owned();
         }
         let mut table = Table::new(language.pick(
             ["pid", "rank", "kernels", "collectives", "other records", "dropped", "database"],

@@ -74,7 +74,7 @@ fn a_feed_that_fails_does_not_end_the_recording() {
 fn nothing_is_recorded_before_the_delay_is_over() {
     let trial = Trial::new();
     let run = trial.play("--delay 1h", &format!("is-disabled 2; device 0; {}", kernels("abc")));
-    run.assert_fails(0, &["ended before --delay was over", "Nothing was recorded"]);
+    run.assert_fails(0, &["ended before --delay was over", "No database was written"]);
     assert!(!trial.path("out").exists());
 }
 

@@ -44,7 +44,7 @@ fn a_disk_that_has_room_again_costs_nothing() {
 #[test]
 fn a_disk_with_no_room_at_all_is_an_error_of_ours_and_not_of_the_workload() {
     let run = Trial::new().play("", "disk-size 0; device 0; burst 5 1; say done");
-    run.assert_fails(1, &[".spool: the spool is empty", "free space", "Nothing was recorded"]);
+    run.assert_fails(1, &[".spool: the spool is empty", "free space", "No database was written"]);
     assert_eq!(run.stdout, "done\n");
 }
 

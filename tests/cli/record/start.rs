@@ -78,7 +78,7 @@ fn an_earlier_preload_stays_behind_ours_and_mspti() {
     let end =
         format!("/libmsprof_record.so:{}:libm.so.6 libdl.so.2\n700\n", CANN.library.display());
     assert!(run.stdout.ends_with(&end), "{}", run.stdout);
-    run.assert_fails(0, &["no kernel arrived", "Nothing was recorded"]);
+    run.assert_fails(0, &["no kernel arrived", "No database was written"]);
 }
 
 #[test]
