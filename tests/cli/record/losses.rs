@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::advisor_support::{assert_partial, contents, report};
+use crate::export_support::export;
 
 fn count(value: &Value) -> u64 {
     value.as_u64().unwrap()
@@ -25,6 +26,7 @@ fn a_full_disk_costs_records_that_are_counted_and_spares_the_workload() {
     let message = format!("dropped {dropped} records: writing failed with File too large");
     assert_partial(&outcome, &[&message]);
     assert_partial(&report(&trial.path("out")), &[&message]);
+    export(&trial.path("out"), "--data_type op_summary --strict").assert_fails(1, &[&message]);
 }
 
 #[test]
