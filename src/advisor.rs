@@ -26,7 +26,7 @@ pub fn advise(request: &Request) -> Result<Report> {
     let inputs = Inputs::find(request.path)?;
     let benchmark = request.benchmark.map(|path| Benchmark::open(path, settings)).transpose()?;
     let (mut combiner, mut snapshots) = (Combiner::default(), Vec::new());
-    let mut warnings = inputs.for_each(settings, |digest| {
+    let mut warnings = inputs.for_each_portrayed(settings, |digest| {
         snapshots.extend(benchmark.is_some().then(|| Snapshot::of(&digest)));
         combiner.add(digest);
     })?;

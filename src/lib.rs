@@ -8,6 +8,7 @@
 
 mod advisor;
 mod analysis;
+mod chart;
 mod checks;
 mod cli;
 mod cluster;

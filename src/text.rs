@@ -108,6 +108,22 @@ pub fn shell_word(path: &std::path::Path) -> String {
     shlex::try_quote(&path).map_or_else(|_| path.to_string(), Into::into)
 }
 
+/// At most `length` characters, ending in `…` if there were more, and none of them a control.
+pub fn clip(text: &str, length: usize) -> String {
+    let cut = (text.len() > length).then(|| text.char_indices().nth(length)).flatten();
+    let end = cut.map_or(text.len(), |(end, _)| end);
+    let kept = &text[..end];
+    let mut clipped = match kept.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        true => kept.to_owned(),
+        false => crate::output::terminal::printable(kept),
+    };
+    if end < text.len() {
+        clipped.pop();
+        clipped.push('…');
+    }
+    clipped
+}
+
 /// Sorted numbers as ranges: `0-6, 8, 10-15`.
 pub fn ranges<N: Copy + Into<i64>>(sorted: &[N]) -> String {
     let runs = sorted.chunk_by(|&a, &b| a.into().checked_add(1) == Some(b.into()));

@@ -10,6 +10,7 @@ use super::side::Side;
 use super::{Comparison, Snapshot, render};
 use crate::digest::{Inputs, Settings};
 use crate::model::Warning;
+use crate::output::html::Room;
 use crate::output::terminal::{BOLD, paint};
 use crate::output::workbook::Sheet;
 use crate::table::Table;
@@ -71,8 +72,8 @@ impl Benchmarked {
     }
 
     /// A part of a page, in which every value is escaped.
-    pub fn html(&self, language: Language) -> Result<String> {
-        render::html::section(&self.comparison, TITLE, language)
+    pub fn html(&self, language: Language, room: Room) -> Result<String> {
+        render::html::body(&self.comparison, Some(TITLE), language, room)
     }
 
     pub fn sheets(&self, language: Language) -> impl Iterator<Item = Sheet> {

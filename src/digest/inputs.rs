@@ -8,12 +8,13 @@ use rayon::prelude::*;
 use walkdir::WalkDir;
 
 use super::file::{self, Body, EXTENSION, Header};
-use super::{Digest, Identity, Settings};
+use super::{Digest, Extras, Identity, Settings};
 use crate::error::usage_error;
 use crate::model::Warning;
 use crate::model::tables::Tables;
 use crate::output::console::Progress;
 use crate::read::{self, Capture, Discovery, LoadOptions};
+use crate::report::Portrait;
 use crate::text::{ranges, text};
 
 pub enum Inputs {
@@ -74,7 +75,25 @@ impl Inputs {
     /// Hands over each digest, by rank. Only a few profiles are in memory at a time. An input
     /// that cannot be read becomes a warning, unless none can.
     pub fn for_each(self, settings: Settings, take: impl FnMut(Digest)) -> Result<Vec<Warning>> {
-        self.digests(settings, false, take)
+        self.digests(settings, |_| Extras::default(), take)
+    }
+
+    /// The same, with a [`Digest::portrait`] for the captures whose stored digests would have one.
+    pub fn for_each_portrayed(
+        self,
+        settings: Settings,
+        take: impl FnMut(Digest),
+    ) -> Result<Vec<Warning>> {
+        let captures = match &self {
+            Self::Profiles(found) => &found.captures[..],
+            Self::Digests { .. } => &[],
+        };
+        let (first, count) = (captures.first().map(|it| it.info.path.clone()), captures.len());
+        let extras = |capture: &Capture| Extras {
+            portrait: Portrait::detail(Some(&capture.info.path) == first.as_ref(), count),
+            ..Extras::default()
+        };
+        self.digests(settings, extras, take)
     }
 
     /// The same, with [`Digest::statistics`].
@@ -83,7 +102,7 @@ impl Inputs {
         settings: Settings,
         take: impl FnMut(Digest),
     ) -> Result<Vec<Warning>> {
-        self.digests(settings, true, take)
+        self.digests(settings, |_| Extras { statistics: true, portrait: None }, take)
     }
 
     /// The exporter's tables alone. A trace is opened only for a capture that lacks them.
@@ -96,7 +115,7 @@ impl Inputs {
         let from_capture = |capture: &Capture, progress: &Progress| {
             let (info, tables, warnings) = read::load_tables(capture, settings.source)?;
             match tables.steps.is_empty() || info.rank.is_none() {
-                true => Ok(digest_capture(capture, settings, false, progress)?
+                true => Ok(digest_capture(capture, settings, Extras::default(), progress)?
                     .into_iter()
                     .map(reduce)
                     .collect()),
@@ -115,11 +134,11 @@ impl Inputs {
     fn digests(
         self,
         settings: Settings,
-        in_full: bool,
+        extras: impl Fn(&Capture) -> Extras + Sync,
         take: impl FnMut(Digest),
     ) -> Result<Vec<Warning>> {
         let from_capture = |capture: &Capture, progress: &Progress| {
-            digest_capture(capture, settings, in_full, progress)
+            digest_capture(capture, settings, extras(capture), progress)
         };
         self.stream(settings, from_capture, |digest| digest, take)
     }
@@ -163,13 +182,12 @@ impl Inputs {
 pub(super) fn digest_capture(
     capture: &Capture,
     settings: Settings,
-    with_statistics: bool,
+    extras: Extras,
     progress: &Progress,
 ) -> Result<Vec<Digest>> {
     let options = LoadOptions { source: settings.source, extras: true, progress: Some(progress) };
     let profiles = read::load(capture, options)?;
-    let digest = if with_statistics { Digest::in_full } else { Digest::of };
-    profiles.iter().map(|profile| digest(profile, settings)).collect()
+    profiles.iter().map(|profile| Digest::reduce(profile, settings, extras)).collect()
 }
 
 /// A thread that waits for others takes on more work, so only whole batches bound what is open.

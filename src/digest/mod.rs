@@ -27,7 +27,7 @@ use crate::config::Config;
 use crate::model::Profile;
 use crate::model::tables::Tables;
 use crate::read::Source;
-use crate::report::{self, Diagnosis};
+use crate::report::{self, Diagnosis, Portrait};
 
 /// What decides a digest's content, beside the profile.
 #[derive(Clone, Copy)]
@@ -47,25 +47,38 @@ pub struct Digest {
     pub totals: Totals,
     /// Always there in a file. Otherwise it is worked out only for those who ask.
     pub statistics: Statistics,
+    /// Absent from most ranks of a large job, and from the files of early releases.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub portrait: Option<Portrait>,
+}
+
+/// The parts of a digest that are worked out only for those who ask.
+#[derive(Clone, Copy, Default)]
+struct Extras {
+    statistics: bool,
+    /// See [`Portrait::detail`].
+    portrait: Option<usize>,
 }
 
 impl Digest {
     pub fn of(profile: &Profile, settings: Settings) -> Result<Self> {
-        Self::reduce(profile, settings, false)
+        Self::reduce(profile, settings, Extras::default())
     }
 
-    fn in_full(profile: &Profile, settings: Settings) -> Result<Self> {
-        Self::reduce(profile, settings, true)
-    }
-
-    fn reduce(profile: &Profile, settings: Settings, with_statistics: bool) -> Result<Self> {
+    fn reduce(profile: &Profile, settings: Settings, extras: Extras) -> Result<Self> {
         let analysis = report::analyse(profile, settings.config, settings.step)?;
         let mut tables = Tables::clone(&profile.tables);
         if tables.steps.is_empty() {
             tables.steps = step_figures::step_rows(&analysis);
         }
-        let (diagnosis, (timeline, totals)) = rayon::join(
-            || Diagnosis::of(&analysis, settings.config),
+        let portray = |detail| Portrait::of(&analysis, settings.config, detail);
+        let ((diagnosis, portrait), (timeline, totals)) = rayon::join(
+            || {
+                rayon::join(
+                    || Diagnosis::of(&analysis, settings.config),
+                    || extras.portrait.map(portray),
+                )
+            },
             || rayon::join(|| Timeline::of(&analysis), || Totals::of(&analysis)),
         );
         Ok(Self {
@@ -74,7 +87,8 @@ impl Digest {
             timeline,
             tables,
             totals,
-            statistics: if with_statistics {
+            portrait,
+            statistics: if extras.statistics {
                 Statistics::of(&analysis)
             } else {
                 Statistics::default()

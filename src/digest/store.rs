@@ -7,9 +7,10 @@ use serde::Serialize;
 
 use super::file::{self, Body, EXTENSION, Header};
 use super::inputs::{digest_capture, in_batches};
-use super::{Settings, Shard};
+use super::{Extras, Settings, Shard};
 use crate::model::Warning;
 use crate::read::{self, Capture, Discovery, InputFile};
+use crate::report::Portrait;
 
 /// What one worker did.
 #[derive(Default, Serialize)]
@@ -45,7 +46,8 @@ pub fn write_all(root: &Path, folder: &Path, shard: Shard, settings: Settings) -
             return Ok((path, None));
         }
         let mut body = Body { warnings: general.to_vec(), ..Body::default() };
-        match digest_capture(capture, settings, true, &progress) {
+        let extras = Extras { statistics: true, portrait: Portrait::detail(is_first, total) };
+        match digest_capture(capture, settings, extras, &progress) {
             Ok(digests) => body.digests = digests,
             Err(error) => body.warnings.push(read::as_warning(&capture.info.path, &error)),
         }

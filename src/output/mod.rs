@@ -4,6 +4,7 @@ pub mod console;
 pub mod csv;
 pub mod database;
 pub mod file;
+pub mod html;
 pub mod json;
 pub mod markdown;
 pub mod terminal;

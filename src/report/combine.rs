@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use indexmap::{IndexMap, IndexSet};
 
 use super::merge::{Leaders, merge};
-use super::{Diagnosis, JobSummary, ProfileSummary, Report, SCHEMA_VERSION};
+use super::{Diagnosis, JobSummary, Portrait, ProfileSummary, Report, SCHEMA_VERSION};
 use crate::analysis::{Bound, Ledger, Verdict};
 use crate::checks::{CheckResult, Finding, Priority, run_job_checks};
 use crate::cluster::{Job, Roster, links};
@@ -22,6 +22,7 @@ const KEPT_WHOLE: usize = 64;
 #[derive(Default)]
 pub struct Combiner {
     diagnoses: Vec<Diagnosis>,
+    portraits: Vec<Option<Portrait>>,
     roster: Roster,
     leaders: Leaders,
 }
@@ -36,6 +37,7 @@ impl Combiner {
             }
         }
         self.diagnoses.push(diagnosis);
+        self.portraits.push(digest.portrait);
         self.roster.add(digest.identity, digest.timeline, &digest.tables);
     }
 
@@ -81,6 +83,7 @@ impl Combiner {
             findings,
             checks: checks.into_values().flatten().collect(),
             comparison: None,
+            portraits: self.portraits,
         }
     }
 }

@@ -4,11 +4,11 @@
 pub mod agent;
 mod combine;
 mod diagnose;
-mod heat_map;
 pub mod html;
 mod job;
 pub mod markdown;
 mod merge;
+mod portrait;
 mod sheets;
 pub mod terminal;
 pub mod tuning;
@@ -20,7 +20,8 @@ use serde::{Deserialize, Serialize};
 pub use self::combine::Combiner;
 pub use self::diagnose::{Diagnosis, analyse, diagnose};
 pub use self::job::JobSummary;
-use crate::analysis::{Ledger, Overall, SetAside, Verdict};
+pub use self::portrait::Portrait;
+use crate::analysis::{Bound, Ledger, Overall, SetAside, Verdict};
 use crate::checks::{CheckResult, Finding, Priority, Status};
 use crate::compare::Benchmarked;
 use crate::model::{Format, Warning};
@@ -44,6 +45,9 @@ pub struct Report {
     /// With `-bp`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub comparison: Option<Benchmarked>,
+    /// By profile: what the page draws of it.
+    #[serde(skip)]
+    pub portraits: Vec<Option<Portrait>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -104,6 +108,11 @@ impl Report {
 }
 
 impl ProfileSummary {
+    /// The mean step's time outside collectives: what it needs if it never has to wait.
+    pub fn own_time(&self) -> Nanos {
+        self.ledger.total() - self.ledger.bound_by(Bound::Communication)
+    }
+
     pub fn counted_steps(&self) -> impl Iterator<Item = &StepSummary> {
         self.steps.iter().filter(|step| step.set_aside.is_none())
     }

@@ -35,6 +35,7 @@ pub fn problems(report: &Report, language: Language) -> Table {
         "priority",
         "check",
         "profiles",
+        "evidence rows not listed",
     ]);
     for finding in &report.findings {
         let category = checks::find(&finding.check)
@@ -67,6 +68,7 @@ pub fn problems(report: &Report, language: Language) -> Table {
             finding.priority.label().0,
             finding.check.as_str(),
             finding.scope(&report.profiles),
+            Some(finding.evidence_omitted).filter(|&rows| rows > 0),
         ]);
     }
     table
@@ -108,8 +110,12 @@ pub fn overall(report: &Report, language: Language) -> Table {
     })
 }
 
+pub fn ledger_header(cause: Cause) -> String {
+    format!("{}(us)", cause.key())
+}
+
 pub fn ledger(report: &Report) -> Table {
-    let causes = Cause::ALL.map(|cause| format!("{}(us)", cause.key()));
+    let causes = Cause::ALL.map(ledger_header);
     let headers = ["step", "duration(us)"]
         .map(String::from)
         .into_iter()
@@ -212,9 +218,6 @@ pub fn evidence(report: &Report, check: &Check, language: Language) -> Table {
                     .chain(further)
                     .chain(scope.clone()),
             );
-        }
-        if finding.evidence_omitted > 0 {
-            table.push(row![format!("… {} smaller rows are not listed", finding.evidence_omitted)]);
         }
     }
     table

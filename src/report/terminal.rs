@@ -1,8 +1,7 @@
 //! The summary on the terminal: the verdict, the ledger, then the fixes.
 
-use super::wording::{ledger_rows, time_text};
+use super::wording::{ledger_rows, profile_table, time_text};
 use super::{ProfileSummary, Report};
-use crate::analysis::{Bound, Cause};
 use crate::checks::{Finding, Priority, Status};
 use crate::output::terminal::{BOLD, DIM, GREEN, RED, YELLOW, paint, paint_lines, table, wrap};
 use crate::table::{Table, row};
@@ -89,37 +88,11 @@ fn profile(profile: &ProfileSummary, language: Language) -> String {
 /// The slowest profiles, if there are too many to list.
 fn profiles(profiles: &[ProfileSummary], language: Language) -> String {
     let mut shown: Vec<(usize, &ProfileSummary)> = profiles.iter().enumerate().collect();
-    shown.sort_by_key(|(_, profile)| {
-        std::cmp::Reverse(profile.ledger.total() - profile.ledger.bound_by(Bound::Communication))
-    });
+    shown.sort_by_key(|(_, profile)| std::cmp::Reverse(profile.own_time()));
     shown.truncate(LIST_ROWS);
     shown.sort_by_key(|&(index, _)| index);
-    let headers = language.pick(
-        ["profile", "step", "computing", "waiting", "transfer", "idle", "kernels"],
-        ["profile", "step", "计算", "通信等待", "通信传输", "空闲", "kernel 数"],
-    );
-    let mut rows = Table::new(headers);
-    for (_, profile) in &shown {
-        let ledger = &profile.ledger;
-        let (computing, waiting, communicating) = (
-            ledger[Cause::Compute],
-            ledger[Cause::CommWait],
-            ledger.bound_by(Bound::Communication),
-        );
-        let times = [
-            profile.step,
-            computing,
-            waiting,
-            communicating - waiting,
-            ledger.total() - computing - communicating,
-        ];
-        rows.push(
-            row![profile.label(profiles)]
-                .into_iter()
-                .chain(times.map(|time| time.to_string().into()))
-                .chain(row![profile.kernels]),
-        );
-    }
+    let shown: Vec<&ProfileSummary> = shown.into_iter().map(|(_, profile)| profile).collect();
+    let rows = profile_table(&shown, profiles, language);
     let more = profiles.len() - shown.len();
     let note = text!(
         "… and {more} more, which spend less time outside collectives",

@@ -5,9 +5,10 @@ use std::cmp::Reverse;
 use indexmap::IndexMap;
 
 use super::{ProfileSummary, Report};
-use crate::analysis::{Cause, Ledger, SetAside};
+use crate::analysis::{Bound, Cause, Ledger, SetAside};
 use crate::checks::{Evidence, Finding, Status};
 use crate::stats::round_to;
+use crate::table::{Table, row};
 use crate::text::{Language, Text, counted, percent, ranges, text};
 use crate::time::Nanos;
 
@@ -77,11 +78,10 @@ impl ProfileSummary {
         if let Some(rank) = self.rank.filter(|_| unique(&|other| other.rank == self.rank)) {
             return format!("rank {rank}");
         }
-        let parts = |profile: &Self| profile.path.split('/').map(str::to_owned).collect::<Vec<_>>();
-        let own = parts(self);
+        let own: Vec<&str> = self.path.split('/').collect();
         let shared = all
             .iter()
-            .map(|other| parts(other).iter().zip(&own).take_while(|(a, b)| a == b).count())
+            .map(|other| other.path.split('/').zip(&own).take_while(|(a, b)| a == *b).count())
             .min()
             .unwrap_or(0);
         let path = own[shared.min(own.len() - 1)..].join("/");
@@ -90,6 +90,41 @@ impl ProfileSummary {
             None => path,
         }
     }
+}
+
+/// A row for each of `shown`, which are among `all`.
+pub fn profile_table(
+    shown: &[&ProfileSummary],
+    all: &[ProfileSummary],
+    language: Language,
+) -> Table {
+    let headers = language.pick(
+        ["profile", "step", "computing", "waiting", "transfer", "idle", "kernels"],
+        ["profile", "step", "计算", "通信等待", "通信传输", "空闲", "kernel 数"],
+    );
+    let mut rows = Table::new(headers);
+    for profile in shown {
+        let ledger = &profile.ledger;
+        let (computing, waiting, communicating) = (
+            ledger[Cause::Compute],
+            ledger[Cause::CommWait],
+            ledger.bound_by(Bound::Communication),
+        );
+        let times = [
+            profile.step,
+            computing,
+            waiting,
+            communicating - waiting,
+            ledger.total() - computing - communicating,
+        ];
+        rows.push(
+            row![profile.label(all)]
+                .into_iter()
+                .chain(times.map(|time| time.to_string().into()))
+                .chain(row![profile.kernels]),
+        );
+    }
+    rows
 }
 
 /// The causes that have any time, largest first, each with its share.

@@ -25,6 +25,7 @@ mod inputs_layouts;
 mod integration;
 mod manual;
 mod record;
+mod report;
 mod simulator;
 mod support;
 #[path = "../../src/synthetic/mod.rs"]

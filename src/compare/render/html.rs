@@ -6,26 +6,26 @@ use askama::Template;
 use super::tables::{self, Line, Section};
 use crate::compare::Comparison;
 use crate::compare::wording::signed;
-use crate::output::terminal::truncate;
-use crate::table::Cell;
-use crate::text::{Language, Phrase};
+use crate::output::html::{DataTable, Room, Warnings, css_percent, fit, headline, sentence};
+use crate::text::{Language, Phrase, Text, clip};
 use crate::time::Nanos;
 
 /// The page stays small whatever the input's size; the workbook and the JSON have the rest.
 const CONTRIBUTORS: usize = 5;
-const MAX_WARNINGS: usize = 60;
+const MAX_REMARKS: usize = 20;
 const MAX_DOTS: usize = 200;
-const LABEL_WIDTH: usize = 120;
+const LABEL_LENGTH: usize = 120;
+const SIDE_LENGTH: usize = 600;
 
 #[derive(Template)]
 #[template(path = "compare/report.html")]
-struct Page<'a> {
-    comparison: &'a Comparison,
+struct Page {
+    headline: [String; 2],
     language: Language,
     body: String,
 }
 
-/// All below the headline, with its own styles, so that the advisor's page can hold it too.
+/// All below the headline, so that the advisor's page can hold it too.
 #[derive(Template)]
 #[template(path = "compare/body.html")]
 struct Body<'a> {
@@ -33,12 +33,13 @@ struct Body<'a> {
     language: Language,
     /// Set where it is a section of another page.
     title: Option<Phrase>,
+    warnings: Warnings,
     sides: Vec<([String; 3], Strip)>,
     waterfall: Vec<(Line, Option<Bar>)>,
-    sections: Vec<Section>,
+    sections: Vec<DataTable>,
 }
 
-/// Positions are in percent of the chart's width.
+/// Positions are CSS percentages of the chart's width.
 struct Bar {
     left: String,
     width: String,
@@ -46,35 +47,45 @@ struct Bar {
 
 /// One side's steps on an axis of time that both sides share.
 struct Strip {
+    step: Nanos,
     median: String,
     steps: Vec<(String, Nanos)>,
 }
 
 pub fn page(comparison: &Comparison, language: Language) -> Result<String> {
-    Ok(Page { comparison, language, body: body(comparison, None, language)? }.render()?)
+    fit(|room| {
+        let headline = headline(&comparison.summary, language);
+        Ok(Page { headline, language, body: body(comparison, None, language, room)? }.render()?)
+    })
 }
 
-pub fn section(comparison: &Comparison, title: Phrase, language: Language) -> Result<String> {
-    body(comparison, Some(title), language)
-}
-
-fn body(comparison: &Comparison, title: Option<Phrase>, language: Language) -> Result<String> {
-    let mut sections = tables::sections(comparison, language);
-    sections.extend(tables::movers(comparison, language));
-    let sides = tables::sides(comparison, language).into_iter().zip(strips(comparison)).collect();
+/// With a title it is a section of another page, which must include `compare/report.css`.
+pub fn body(
+    comparison: &Comparison,
+    title: Option<Phrase>,
+    language: Language,
+    room: Room,
+) -> Result<String> {
+    let sections = tables::sections(comparison, language).into_iter();
+    let sections = sections.chain(tables::movers(comparison, language));
+    let table =
+        |it: Section| DataTable::new(it.title, &it.table, 0, language, room).with_note(&it.note);
+    let sides =
+        tables::sides(comparison, language).map(|side| side.map(|it| clip(&it, SIDE_LENGTH)));
     Ok(Body {
         comparison,
         language,
         title,
-        sides,
+        warnings: Warnings::new(None, &comparison.warnings, language, room),
+        sides: sides.into_iter().zip(strips(comparison)).collect(),
         waterfall: waterfall(comparison, language),
-        sections,
+        sections: sections.map(table).collect(),
     }
     .render()?)
 }
 
 fn position(time: Nanos, whole: Nanos) -> String {
-    format!("{:.2}", 100.0 * time.share_of(whole))
+    css_percent(time.share_of(whole))
 }
 
 fn strips(comparison: &Comparison) -> [Strip; 2] {
@@ -83,7 +94,7 @@ fn strips(comparison: &Comparison) -> [Strip; 2] {
     sides.map(|side| {
         let steps = side.counted_steps().take(MAX_DOTS);
         let steps = steps.map(|step| (position(step.duration, longest), step.duration)).collect();
-        Strip { median: position(side.step, longest), steps }
+        Strip { step: side.step, median: position(side.step, longest), steps }
     })
 }
 
@@ -117,13 +128,11 @@ impl Body<'_> {
         signed(line.shift.change)
     }
 
-    fn shorten(text: &impl ToString) -> String {
-        truncate(&text.to_string(), LABEL_WIDTH)
+    fn shorten(text: &str) -> String {
+        clip(text, LABEL_LENGTH)
     }
 
-    /// Whether a column holds figures, which are set flush right.
-    fn has_figures(section: &Section, column: &usize) -> bool {
-        let is_figure = |cell: &Cell| crate::output::terminal::is_figure(&cell.to_string());
-        section.table.rows.iter().filter_map(|row| row.get(*column)).all(is_figure)
+    fn say(&self, text: &Text) -> String {
+        sentence(text, self.language)
     }
 }

@@ -1,86 +1,50 @@
-//! The data behind the page's timeline, small enough for a browser however long the kernel ran.
+//! The pipes as a chart, small enough for a page however long the kernel ran.
 
-use std::collections::BTreeMap;
-
-use serde::Serialize;
-
-use crate::simulator::analysis::timeline::{Lane, Piece, Timeline};
+use crate::chart::{Chart, FULL_DETAIL, Lane, Row};
+use crate::simulator::analysis::Place;
+use crate::simulator::analysis::timeline::{self, Timeline};
 use crate::simulator::model::Ticks;
-use crate::simulator::pipe::Pipe;
+use crate::text::{Phrase, Text};
 
-/// A series with more pieces than this is summed over as many equal stretches of time.
-const MOST_PIECES: usize = 10_000;
+/// Each style's class, and what it stands for.
+pub const STYLES: [(&str, Phrase); 3] = [
+    ("work", Phrase("work", "工作")),
+    ("stall", Phrase("stalled on a flag", "等待 flag")),
+    ("barrier", Phrase("barrier", "barrier")),
+];
 
-#[derive(Serialize)]
-pub struct Chart {
-    start: Ticks,
-    span: Ticks,
-    /// Whether any series was summed.
-    pub coarse: bool,
-    labels: Vec<String>,
-    rows: Vec<Row>,
+pub struct PipeChart {
+    /// The tick of the chart's zero.
+    pub start: Ticks,
+    pub chart: Chart,
 }
 
-/// Each series is flat triples: ticks since the end of the piece before, length, and label.
-#[derive(Serialize)]
-struct Row {
-    pipe: Pipe,
-    work: Vec<Ticks>,
-    stall: Vec<Ticks>,
-    barrier: Vec<Ticks>,
-}
-
-impl Chart {
+impl PipeChart {
     pub fn of(timeline: &Timeline) -> Self {
         let (start, span) = (timeline.window.start.0, timeline.window.duration().0);
-        let (mut labels, mut label_of_site, mut coarse) = (Vec::new(), BTreeMap::new(), false);
-        let mut series = |pieces: &[Piece]| {
-            let mut drawn =
-                Vec::from_iter(pieces.iter().map(|p| (p.span.start.0 - start, p.ticks(), p.index)));
-            if pieces.len() > MOST_PIECES {
-                (drawn, coarse) = (summed(&drawn, span / MOST_PIECES as Ticks + 1), true);
+        let lane = |lane: &timeline::Lane| {
+            let series = [&lane.work, &lane.stalls, &lane.barriers].into_iter().zip(0..);
+            let mut pieces: Vec<_> = series
+                .flat_map(|(pieces, style)| pieces.iter().map(move |it| (it, style)))
+                .collect();
+            pieces.sort_by_key(|(piece, _)| piece.span.start);
+            let mut row = Row::new(span);
+            for (piece, style) in pieces {
+                row.push(piece.span.start.0 - start, piece.span.end.0 - start, style, piece.index);
             }
-            let (mut flat, mut end) = (Vec::new(), 0);
-            for (from, length, index) in drawn {
-                let label =
-                    *label_of_site.entry(timeline.instruction(index).site).or_insert_with(|| {
-                        labels.push(timeline.place(index).label());
-                        labels.len() as Ticks - 1
-                    });
-                flat.extend([from - end, length, label]);
-                end = from + length;
-            }
-            flat
+            Lane { name: Text::verbatim(lane.pipe.to_string()), rows: vec![row] }
         };
-        let row = |lane: &Lane| Row {
-            pipe: lane.pipe,
-            work: series(&lane.work),
-            stall: series(&lane.stalls),
-            barrier: series(&lane.barriers),
-        };
-        let rows = timeline.physical_lanes().map(row).collect();
-        Self { start, span, coarse, labels, rows }
-    }
-}
-
-/// One piece for the pieces that start in each stretch of `width` ticks. It starts with the first
-/// of them, is as long as all together, and is named after the longest.
-fn summed(pieces: &[(Ticks, Ticks, usize)], width: Ticks) -> Vec<(Ticks, Ticks, usize)> {
-    let stretches = pieces.chunk_by(|a, b| a.0 / width == b.0 / width);
-    let sum = |stretch: &[(Ticks, Ticks, usize)]| {
-        let longest = stretch.iter().max_by_key(|piece| piece.1)?;
-        Some((stretch[0].0, stretch.iter().map(|piece| piece.1).sum(), longest.2))
-    };
-    stretches.filter_map(sum).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn summing_keeps_every_tick() {
-        let pieces = [(0, 2, 0), (4, 3, 1), (9, 1, 2), (25, 30, 3)];
-        assert_eq!(summed(&pieces, 10), [(0, 6, 1), (25, 30, 3)]);
+        let chart = Chart::new(
+            span,
+            &STYLES.map(|(class, _)| class),
+            timeline.physical_lanes().map(lane).collect(),
+            FULL_DETAIL,
+            |index| timeline.instruction(index).site,
+            |&site| {
+                let place = Place::of(timeline.core, site, &timeline.run.source);
+                [place.mnemonic, place.pc, String::new(), place.line.unwrap_or_default()]
+            },
+        );
+        Self { start, chart }
     }
 }

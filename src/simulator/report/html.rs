@@ -3,59 +3,79 @@
 use anyhow::Result;
 use askama::Template;
 
+use super::chart::{PipeChart, STYLES};
 use super::sections::{Layout, Section};
 use super::{Focus, Report, prose};
-use crate::table::Cell;
-use crate::text::Language;
+use crate::output::html::{
+    Clock, DataTable, Highlights, Key, Room, Timeline, Warnings, fit, headline, sentence,
+};
+use crate::text::{Language, Text};
 
 pub const FILE_NAME: &str = "simulator_insight.html";
 const LEAST_ROWS: usize = 20;
+/// Of a finding's evidence, and of its advice.
+const MAX_LINES: usize = 20;
 
 #[derive(Template)]
-#[template(path = "simulator.html")]
+#[template(path = "simulator/report.html")]
 struct Page<'a> {
     language: Language,
     report: &'a Report,
-    changes: Vec<Section>,
+    headline: [String; 2],
+    warnings: Warnings,
+    changes: Vec<DataTable>,
     cores: Vec<CorePart>,
-    overall: Vec<Section>,
+    overall: Vec<DataTable>,
 }
 
 struct CorePart {
+    name: String,
     heading: String,
-    chart: String,
-    coarse: bool,
-    sections: Vec<Section>,
+    timeline: Timeline,
+    tables: Vec<DataTable>,
 }
 
 pub fn render(report: &Report, language: Language, rows: usize) -> Result<String> {
     let layout = Layout { language, rows: rows.max(LEAST_ROWS) };
-    let part = |focus: &Focus| {
-        let sections = layout.pipes(focus).into_iter().chain(layout.main(focus));
-        Ok(CorePart {
-            heading: prose::core_heading(report, focus).get(language).to_owned(),
-            chart: serde_json::to_string(&focus.chart)?,
-            coarse: focus.chart.coarse,
-            sections: sections.chain(layout.further(focus)).collect(),
-        })
-    };
-    let page = Page {
-        language,
-        report,
-        changes: report.comparison.iter().flat_map(|changes| layout.changes(changes)).collect(),
-        cores: report.details.iter().map(part).collect::<Result<_>>()?,
-        overall: Layout { rows: layout.rows.max(report.cores.len()), ..layout }.overall(report),
-    };
-    Ok(page.render()?)
+    fit(|room| Ok(Page::new(report, layout, room)?.render()?))
 }
 
-impl Section {
-    /// The class of a column's cells: figures are set flush right.
-    fn class(&self, column: usize) -> &'static str {
-        let is_figure = |cell: &Cell| match cell {
-            Cell::Text(text) => text.trim_end_matches('%').parse::<f64>().is_ok(),
-            _ => true,
+impl<'a> Page<'a> {
+    fn new(report: &'a Report, layout: Layout, room: Room) -> Result<Self> {
+        let language = layout.language;
+        let table = |it: Section| DataTable::new(&it.title, &it.table, it.omitted, language, room);
+        let part = |focus: &Focus| {
+            let PipeChart { start, chart } = &focus.chart;
+            let keys = STYLES.map(|(class, label)| Key::new(class, label.get(language))).into();
+            let sections = layout.pipes(focus).into_iter().chain(layout.main(focus));
+            Ok(CorePart {
+                name: focus.core.to_string(),
+                heading: sentence(&prose::core_heading(report, focus), language),
+                timeline: Timeline::new(
+                    chart,
+                    Clock::Ticks(*start),
+                    keys,
+                    &Highlights::new(),
+                    language,
+                )?,
+                tables: sections.chain(layout.further(focus)).map(table).collect(),
+            })
         };
-        if self.table.rows.iter().all(|row| is_figure(&row[column])) { "figure" } else { "text" }
+        let changes = report.comparison.iter().flat_map(|changes| layout.changes(changes));
+        let every_core = Layout { rows: layout.rows.max(report.cores.len()), ..layout };
+        let notice = report.warnings.partial.then(|| prose::PARTIAL.into());
+        Ok(Self {
+            language,
+            report,
+            headline: headline(&report.verdict.summary, language),
+            warnings: Warnings::new(notice, &report.warnings.list, language, room),
+            changes: changes.map(table).collect(),
+            cores: report.details.iter().take(room.of(64)).map(part).collect::<Result<_>>()?,
+            overall: every_core.overall(report).into_iter().map(table).collect(),
+        })
+    }
+
+    fn say(&self, text: &Text) -> String {
+        sentence(text, self.language)
     }
 }

@@ -67,7 +67,7 @@ struct Focus {
     #[serde(flatten)]
     detail: Detail,
     #[serde(skip)]
-    chart: chart::Chart,
+    chart: chart::PipeChart,
     #[serde(skip)]
     has_miss_log: bool,
 }
@@ -99,7 +99,7 @@ impl Report {
                 core: core.name,
                 usage: cores[index].clone(),
                 detail: Detail::of(&timeline),
-                chart: chart::Chart::of(&timeline),
+                chart: chart::PipeChart::of(&timeline),
                 has_miss_log: core.misses.is_some(),
             }
         };

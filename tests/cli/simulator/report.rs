@@ -172,7 +172,7 @@ fn terminal_and_page_speak_both_languages_and_keep_text_as_text() {
         let page = sandbox.read("out/simulator_insight.html");
         assert!(
             page.contains(verdict)
-                && page.contains("data-chart=")
+                && page.contains(r#"class="timeline""#)
                 && page.contains("&#60;b&#62;dump")
         );
         assert!(!page.contains("<b>") && !page.contains("http:") && !page.contains("https:"));

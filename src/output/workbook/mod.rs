@@ -1,14 +1,19 @@
 //! Tables as an XLSX workbook. Text is written as text, so a name such as `=1+1` is no formula.
 
+mod chart;
+mod fit;
+
 use std::ops::Range;
 
 use anyhow::Result;
 use rust_xlsxwriter::{
-    Color, ConditionalFormatCell, ConditionalFormatCellRule, Format, FormatAlign, Workbook,
-    Worksheet,
+    Color, ConditionalFormatCell, ConditionalFormatCellRule, Format, FormatAlign, IgnoreError,
+    Workbook, Worksheet,
 };
 use unicode_width::UnicodeWidthStr;
 
+pub use self::chart::StackedColumns;
+use self::fit::{Needs, OTHER_LINES, PROSE_LINES, WIDEST_COLUMN, lines_of};
 use crate::table::{Cell, Table};
 
 /// Excel's limits: rows in a sheet, characters in a cell, and characters in a sheet's name.
@@ -16,7 +21,10 @@ const MAX_ROWS: usize = 1_048_576;
 const MAX_TEXT: usize = 32_767;
 const MAX_NAME: usize = 31;
 
-const WIDEST_COLUMN: usize = 70;
+/// A column is fitted to this many of its first cells.
+const SAMPLED_ROWS: usize = 200;
+/// In points.
+const LINE_HEIGHT: f64 = 15.0;
 
 #[derive(Default)]
 pub struct Sheet {
@@ -24,8 +32,14 @@ pub struct Sheet {
     pub table: Table,
     /// Columns of shares, shown as percentages.
     pub percent_columns: Vec<usize>,
-    /// By row: the colour of its first cell, as `0xRRGGBB`.
+    /// By row: the colour of its cells in `coloured_columns`, as `0xRRGGBB`.
     pub row_colours: Vec<Option<u32>>,
+    pub coloured_columns: Vec<usize>,
+    /// Whether its long text is meant to be read in place, so that rows may be tall.
+    pub is_prose: bool,
+    pub tab_colour: Option<u32>,
+    /// Drawn to the right of the table.
+    pub chart: Option<StackedColumns>,
     /// Titles over groups of columns, in a row above the header.
     pub banner: Vec<(Range<usize>, String)>,
     /// Columns of ratios, which are red above 1.
@@ -65,29 +79,24 @@ fn build_within(sheets: &[Sheet], max_rows: usize) -> Result<Workbook> {
 fn fill(worksheet: &mut Worksheet, sheet: &Sheet, part: Range<usize>) -> Result<()> {
     let Table { headers, rows } = &sheet.table;
     let (rows, top) = (&rows[part.clone()], sheet.header_row());
-    let bottom = top + rows.len() as u32;
+    let (bottom, is_first_part) = (top + rows.len() as u32, part.start == 0);
     let header = Format::new().set_bold().set_background_color(Color::RGB(0xE8ECF1));
     let plain = Format::new().set_align(FormatAlign::Top);
-    let (wrapped, percent) = (plain.clone().set_text_wrap(), plain.clone().set_num_format("0.00%"));
+    let mut wrapped = Vec::new();
     for (index, title) in headers.iter().enumerate() {
         let column = index as u16;
-        let widths = rows
-            .iter()
-            .take(200)
-            .filter_map(|row| row.get(index))
-            .map(|cell| cell.to_string().lines().map(str::width).max().unwrap_or(0));
-        // The header needs room for its filter button.
-        let width = widths.fold(title.width() + 2, usize::max);
-        let format = if sheet.percent_columns.contains(&index) {
-            &percent
-        } else if width > WIDEST_COLUMN {
-            &wrapped
-        } else {
-            &plain
+        let cells = rows.iter().take(SAMPLED_ROWS).filter_map(|row| row.get(index));
+        let Needs { width, wraps, has_large_numbers } = Needs::of(cells);
+        wrapped.extend(wraps.then_some(index));
+        let format = match plain.clone() {
+            format if sheet.percent_columns.contains(&index) => format.set_num_format("0.00%"),
+            format if wraps => format.set_text_wrap(),
+            format if has_large_numbers => format.set_num_format("#,##0.00"),
+            format => format,
         };
-        worksheet
-            .set_column_width(column, (width.min(WIDEST_COLUMN) + 2) as f64)?
-            .set_column_format(column, format)?;
+        // The header needs room for its filter button.
+        let width = width.max(title.width() + 2).min(WIDEST_COLUMN) + 2;
+        worksheet.set_column_width(column, width as f64)?.set_column_format(column, &format)?;
         worksheet.write_string_with_format(top, column, title, &header)?;
     }
     for (columns, title) in &sheet.banner {
@@ -124,20 +133,29 @@ fn fill(worksheet: &mut Worksheet, sheet: &Sheet, part: Range<usize>) -> Result<
                 Cell::Text(text) => worksheet.write_string(line, column, text)?,
             };
         }
+        // LibreOffice does not fit a row to its text on opening.
+        let most = if sheet.is_prose { PROSE_LINES } else { OTHER_LINES };
+        let lines = wrapped.iter().filter_map(|&index| row.get(index)).map(|it| lines_of(it, most));
+        if let Some(lines @ 2..) = lines.max() {
+            worksheet.set_row_height(line, LINE_HEIGHT * lines as f64)?;
+        }
         if let Some(&Some(colour)) = sheet.row_colours.get(index) {
-            worksheet.set_cell_format(
-                line,
-                0,
-                &plain.clone().set_background_color(Color::RGB(colour)),
-            )?;
+            let coloured = plain.clone().set_background_color(Color::RGB(colour));
+            for &column in &sheet.coloured_columns {
+                worksheet.set_cell_format(line, column as u16, &coloured)?;
+            }
         }
     }
-    worksheet.set_freeze_panes(top + 1, 0)?.autofilter(
-        top,
-        0,
-        bottom,
-        headers.len().saturating_sub(1) as u16,
-    )?;
+    let last = headers.len().saturating_sub(1) as u16;
+    worksheet.set_freeze_panes(top + 1, 0)?.autofilter(top, 0, bottom, last)?;
+    // Timestamps and shapes look like numbers, and are text on purpose.
+    worksheet.ignore_error_range(top, 0, bottom, last, IgnoreError::NumberStoredAsText)?;
+    if let Some(colour) = sheet.tab_colour {
+        worksheet.set_tab_color(Color::RGB(colour));
+    }
+    if let Some(chart) = sheet.chart.as_ref().filter(|_| is_first_part) {
+        worksheet.insert_chart(top + 1, last + 2, &chart.draw())?;
+    }
     Ok(())
 }
 

@@ -1,0 +1,99 @@
+//! What the HTML pages share. Each component is a template under `templates/shared`, which escapes
+//! every value; so a component, and nothing else, may go into a page as it is.
+
+mod plot;
+mod table;
+mod timeline;
+mod warnings;
+
+use anyhow::Result;
+use askama::filters::HtmlSafe;
+
+pub use self::plot::{Axis, Dot, Note, Plot, Shape, rectangle};
+pub use self::table::DataTable;
+pub use self::timeline::{Clock, Highlight, Highlights, Timeline};
+pub use self::warnings::Warnings;
+use crate::text::{Language, Text, clip, text};
+
+impl HtmlSafe for DataTable {}
+impl HtmlSafe for Plot {}
+impl HtmlSafe for Timeline {}
+impl HtmlSafe for Warnings {}
+
+/// A page is mailed and attached to tickets, so it stays under this whatever the input.
+const MAX_BYTES: usize = 3_000_000;
+const SENTENCE_LENGTH: usize = 1200;
+
+/// How much of its longest lists a page may show.
+#[derive(Clone, Copy)]
+pub struct Room {
+    halvings: u32,
+}
+
+impl Room {
+    /// At most `full`, and at least one.
+    pub fn of(self, full: usize) -> usize {
+        (full >> self.halvings).max(1)
+    }
+}
+
+/// Renders a page again with half the room until it is small enough. Real inputs need one pass.
+pub fn fit(render: impl Fn(Room) -> Result<String>) -> Result<String> {
+    let mut room = Room { halvings: 0 };
+    loop {
+        let page = render(room)?;
+        if page.len() < MAX_BYTES || room.halvings == usize::BITS - 1 {
+            return Ok(page);
+        }
+        room.halvings += 1;
+    }
+}
+
+/// Prose for a page. It may quote a name, which may be of any length.
+pub fn sentence(text: &Text, language: Language) -> String {
+    clip(text.get(language), SENTENCE_LENGTH)
+}
+
+/// A summary's first sentence, and the rest.
+pub fn headline(summary: &Text, language: Language) -> [String; 2] {
+    let (summary, stop) = (sentence(summary, language), language.pick(". ", "。"));
+    let (first, rest) =
+        summary.split_at(summary.find(stop).map_or(summary.len(), |at| at + stop.len()));
+    [bind_units(first.trim_end()), rest.to_owned()]
+}
+
+/// Keeps a heading's lines from breaking between a time and its unit.
+pub fn bind_units(heading: &str) -> String {
+    let mut bound = String::with_capacity(heading.len());
+    for word in heading.split(' ') {
+        let unit = word.split(|c: char| !c.is_alphabetic()).next();
+        let binds = bound.ends_with(|c: char| c.is_ascii_digit())
+            && matches!(unit, Some("s" | "ms" | "µs"));
+        bound.extend((!bound.is_empty()).then_some(if binds { '\u{a0}' } else { ' ' }));
+        bound.push_str(word);
+    }
+    bound
+}
+
+/// A share as a CSS length.
+pub fn css_percent(share: f64) -> String {
+    format!("{}%", crate::stats::round_to(100.0 * share, 2))
+}
+
+/// An entry of a legend: a class that sets a tone, and what it stands for.
+pub struct Key {
+    pub class: String,
+    pub label: String,
+}
+
+impl Key {
+    pub fn new(class: impl Into<String>, label: impl Into<String>) -> Self {
+        Self { class: class.into(), label: label.into() }
+    }
+}
+
+/// The line under a list that is cut.
+pub fn omission(count: usize, language: Language) -> String {
+    let line = text!("… and {count} more", "……另有 {count} 项");
+    if count == 0 { String::new() } else { sentence(&line, language) }
+}

@@ -1,0 +1,68 @@
+//! A table that the reader can sort and filter.
+
+use askama::Template;
+
+use super::{Room, omission};
+use crate::output::terminal::is_figure;
+use crate::table::Table;
+use crate::text::{Language, clip};
+
+const MAX_ROWS: usize = 1024;
+const CELL_LENGTH: usize = 160;
+
+#[derive(Template)]
+#[template(path = "shared/table.html")]
+pub struct DataTable {
+    pub title: String,
+    columns: Vec<(String, Column)>,
+    rows: Vec<Vec<String>>,
+    /// What the table leaves out, or how to read it.
+    note: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Column {
+    Text,
+    /// Set flush right, and sorted by value.
+    Figures,
+    /// Percentages, each with a bar.
+    Shares,
+}
+
+impl DataTable {
+    /// `omitted` rows were left out of `table` already.
+    pub fn new(title: &str, table: &Table, omitted: usize, language: Language, room: Room) -> Self {
+        let cells = |row: &Vec<_>| {
+            let cell = |index| row.get(index).map(ToString::to_string).unwrap_or_default();
+            (0..table.headers.len()).map(|index| clip(&cell(index), CELL_LENGTH)).collect()
+        };
+        let rows: Vec<Vec<String>> = table.rows.iter().take(room.of(MAX_ROWS)).map(cells).collect();
+        let column = |(index, title): (usize, &String)| {
+            let mut cells = rows.iter().map(|row| row[index].as_str());
+            let figures = cells.clone().all(|cell| is_figure(cell) && !cell.contains([',', ';']));
+            let kind = match figures && cells.any(|cell| !cell.is_empty()) {
+                true => Column::Figures,
+                false => Column::Text,
+            };
+            (title.clone(), kind)
+        };
+        Self {
+            title: title.to_owned(),
+            columns: table.headers.iter().enumerate().map(column).collect(),
+            note: omission(omitted + table.rows.len() - rows.len(), language),
+            rows,
+        }
+    }
+
+    /// Draws a bar behind each percentage of a column.
+    pub fn with_bars(mut self, column: usize) -> Self {
+        if let Some((_, kind @ Column::Figures)) = self.columns.get_mut(column) {
+            *kind = Column::Shares;
+        }
+        self
+    }
+
+    pub fn with_note(self, note: &str) -> Self {
+        Self { note: [note, &self.note].join(" ").trim().to_owned(), ..self }
+    }
+}

@@ -1,0 +1,53 @@
+//! What was wrong with the input. Lost data is in plain view; mere remarks are folded.
+
+use askama::Template;
+use indexmap::IndexMap;
+
+use super::{Room, omission, sentence};
+use crate::model::Warning;
+use crate::text::{Language, Text, clip, text};
+
+const MAX_LINES: usize = 100;
+const LINES_IN_VIEW: usize = 2;
+
+#[derive(Template)]
+#[template(path = "shared/warnings.html")]
+pub struct Warnings {
+    notice: Option<String>,
+    /// Each a file, how many others it stands for, and a message.
+    shown: Vec<[String; 3]>,
+    folded: Vec<[String; 3]>,
+    fold_title: String,
+    omission: String,
+}
+
+impl Warnings {
+    /// `notice` says that the result is partial. Files with the same message share a line.
+    pub fn new(notice: Option<Text>, warnings: &[Warning], language: Language, room: Room) -> Self {
+        let mut alike: IndexMap<(bool, &Text), (&str, usize)> = IndexMap::new();
+        for Warning { file, message, damage } in warnings {
+            alike.entry((*damage, message)).and_modify(|it| it.1 += 1).or_insert((file, 0));
+        }
+        alike.sort_by_cached_key(|(damage, _), _| !damage);
+        let line = |((_, message), (file, others)): (&(bool, &Text), &(&str, usize))| {
+            let rest = text!(" and {others} more", " 及另外 {others} 个");
+            let rest = if *others > 0 { sentence(&rest, language) } else { String::new() };
+            [clip(file, 300), rest, sentence(message, language)]
+        };
+        let mut shown: Vec<_> = alike.iter().take(room.of(MAX_LINES)).map(line).collect();
+        let damaged = alike.keys().filter(|(damage, _)| *damage).count();
+        let folded = shown.split_off(damaged.min(LINES_IN_VIEW).min(shown.len()));
+        let count = alike.len() - shown.len();
+        let fold_title = match shown.is_empty() {
+            true => text!("Remarks on the input ({count})", "关于输入的说明（{count}）"),
+            false => text!("{count} more", "另有 {count} 条"),
+        };
+        Self {
+            notice: notice.map(|notice| sentence(&notice, language)),
+            omission: omission(count - folded.len(), language),
+            fold_title: sentence(&fold_title, language),
+            shown,
+            folded,
+        }
+    }
+}
