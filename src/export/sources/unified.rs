@@ -11,7 +11,7 @@ use crate::model::{Core, Kernel, Name, StepMark, Task};
 use crate::read::database::unified::{KernelRow, Source, TaskRow, connection};
 use crate::time::Timestamp;
 
-pub const MEGABYTE: f64 = (1 << 20) as f64;
+const MEGABYTE: f64 = (1 << 20) as f64;
 
 #[derive(Clone, Copy)]
 pub struct Unified<'a>(pub Source<'a>);

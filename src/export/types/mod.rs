@@ -50,7 +50,7 @@ pub const LEGACY: [&DataType; 25] = [
 ];
 
 /// Those of today's msprof.
-pub const MODERN: [&DataType; 12] = [
+const MODERN: [&DataType; 12] = [
     &operators::OP_SUMMARY,
     &operators::KERNEL_DETAILS,
     &operators::OP_STATISTIC,

@@ -15,7 +15,7 @@ use crate::simulator::model::CoreName;
 const DEEPEST: usize = 8;
 const TRACES: [&str; 2] = ["trace.json", "visualize_data.bin"];
 
-pub const EMPTY_LOGS_REMEDY: &str = "on an A5 or a 310P, set flush_level to 2 in the simulator's \
+const EMPTY_LOGS_REMEDY: &str = "on an A5 or a 310P, set flush_level to 2 in the simulator's \
     config.json; on an A2 or A3, collect with --dump=on";
 
 pub enum Input {
