@@ -2,6 +2,7 @@
 
 mod advisor_outputs;
 mod advisor_real;
+mod advisor_schema;
 mod advisor_support;
 mod cluster_expected;
 mod cluster_flags;
