@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::role::Role;
 use crate::error::FileError;
 use crate::model::{Format, Info, Warning};
+use crate::read::database;
 use crate::read::input::InputFile;
 use crate::read::side_files::{self, unsigned};
 use crate::text::Text;
@@ -68,6 +69,12 @@ impl Capture {
         };
         let database = self.first(Role::Database).filter(ranked);
         self.first(Role::ProfilerInfo).and_then(last_number).or(database.and_then(last_number))
+    }
+
+    /// The name of a recording has only a process id. Damage is left for the reader to report.
+    pub(super) fn ask_database_for_rank(&mut self) {
+        let stored = || database::read_info(self.first(Role::Database)?).ok()?.0.rank;
+        self.info.rank = self.info.rank.or_else(stored);
     }
 
     fn read_side_files(&mut self) {

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
+
 use super::capture::{Capture, timestamp_in};
 use super::role::{Role, is_side_folder};
 use crate::model::{Format, Warning};
@@ -51,7 +53,12 @@ pub fn into_captures(found: Vec<Found>, warnings: &mut Vec<Warning>) -> Vec<Capt
     let mut captures: Vec<Capture> =
         homes.into_iter().flat_map(|(home, found)| split(home, found, warnings)).collect();
     number_msprof_ranks(&mut captures);
-    keep_newest(captures, warnings)
+    let mut captures = keep_newest(captures, warnings);
+    if captures.len() > 1 {
+        captures.par_iter_mut().for_each(Capture::ask_database_for_rank);
+    }
+    captures.sort_by(|a, b| (a.info.rank, &a.info.path).cmp(&(b.info.rank, &b.info.path)));
+    captures
 }
 
 fn holds(found: &[Found], wanted: impl Fn(Role) -> bool) -> bool {
@@ -229,6 +236,5 @@ fn keep_newest(mut captures: Vec<Capture>, warnings: &mut Vec<Warning>) -> Vec<C
         warnings.push(Warning::note(&older.info.path, message));
         true
     });
-    captures.sort_by(|a, b| (a.info.rank, &a.info.path).cmp(&(b.info.rank, &b.info.path)));
     captures
 }

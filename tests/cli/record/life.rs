@@ -127,6 +127,7 @@ fn the_workers_of_a_launcher_are_found_as_ranks() {
 
         let report = report(&trial.path("out"));
         assert_eq!([0, 1].map(|rank| &profile_of(&report, rank)["kernels"]), [2, 3]);
+        assert_eq!(report["profiles"][0]["rank"], 0, "listed by rank, not by process id");
     }
 }
 
