@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Prints the licences of everything that a release binary holds: notices.sh
+# Prints the licences of everything that a release binary holds.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
