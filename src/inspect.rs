@@ -7,10 +7,10 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::config::Config;
+use crate::digest::{ProfileSummary, diagnose};
 use crate::model::{Profile, Warning};
 use crate::output::terminal::{BOLD, paint, printable, wrap};
 use crate::read::{self, Capture, Discovery, LoadOptions, Role, Source};
-use crate::report::{ProfileSummary, diagnose};
 use crate::text::{Language, Phrase, Text, counted, ranges};
 
 #[derive(Serialize)]

@@ -24,6 +24,7 @@ mod fusion_trace;
 mod host;
 mod inspect;
 mod intervals;
+mod job;
 mod model;
 mod output;
 mod read;
@@ -31,6 +32,7 @@ mod record;
 mod report;
 mod simulator;
 mod stats;
+mod summary;
 #[cfg(test)]
 mod synthetic;
 mod table;

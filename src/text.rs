@@ -102,6 +102,16 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// Replaces control characters, so that a name from a file cannot steer the terminal.
+pub fn printable(text: &str) -> String {
+    let replace = |c: char| match c {
+        '\t' | '\n' | '\r' => ' ',
+        c if c.is_control() => char::REPLACEMENT_CHARACTER,
+        c => c,
+    };
+    text.chars().map(replace).collect()
+}
+
 /// A path as one word of a shell command.
 pub fn shell_word(path: &std::path::Path) -> String {
     let path = path.to_string_lossy();
@@ -115,7 +125,7 @@ pub fn clip(text: &str, length: usize) -> String {
     let kept = &text[..end];
     let mut clipped = match kept.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
         true => kept.to_owned(),
-        false => crate::output::terminal::printable(kept),
+        false => printable(kept),
     };
     if end < text.len() {
         clipped.pop();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::across::{JobContext, JobOutcome, NO_TRAFFIC};
 use super::prelude::*;
 use super::{Finding, Priority};
-use crate::cluster::{Culprit, Wait};
+use crate::job::{Culprit, Wait};
 
 pub fn run(cx: &JobContext, on_ranks: &[Finding]) -> JobOutcome {
     let job = cx.job;
@@ -45,7 +45,7 @@ pub fn run(cx: &JobContext, on_ranks: &[Finding]) -> JobOutcome {
             _ => finding,
         })
     };
-    let is_whole = |m: &crate::cluster::Meeting| job.topology.is_whole(m.group, m.seats.len());
+    let is_whole = |m: &crate::job::Meeting| job.topology.is_whole(m.group, m.seats.len());
     let has_details = job.ranks.iter().any(|rank| !rank.member.loads.is_empty())
         || job.meetings.iter().any(is_whole)
         || cx.waits.iter().any(|wait| !matches!(wait.on, Culprit::LastCaptured(_)));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use super::across::{ByStep, JobContext, JobOutcome, NO_TRAFFIC, evidence, needs_ranks};
 use super::prelude::*;
 use super::{Evidence, Finding, Priority};
-use crate::cluster::{Job, Meeting, Seat};
+use crate::job::{Job, Meeting, Seat};
 use crate::stats::{median, ratio, round_to};
 use crate::text::{counted, ranges};
 

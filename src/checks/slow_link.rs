@@ -5,7 +5,7 @@ use super::Finding;
 use super::across::{JobContext, JobOutcome, NO_TRAFFIC, evidence, needs_ranks};
 use super::prelude::*;
 use crate::analysis::Bound;
-use crate::cluster::{End, Link};
+use crate::job::{End, Link};
 use crate::table::Cell;
 use crate::text::counted;
 

@@ -4,9 +4,9 @@ use super::across::{ByStep, JobContext, JobOutcome, evidence, needs_ranks};
 use super::prelude::*;
 use super::{Evidence, Finding};
 use crate::analysis::Bound;
-use crate::cluster::{Rank, Wait, differences};
+use crate::job::{Rank, Wait, differences};
 use crate::stats::median_time;
-use crate::digest::StepTime;
+use crate::summary::{StepTime};
 use crate::text::{counted, ranges};
 
 pub const CHECK: Check = Check {

@@ -8,13 +8,14 @@ use serde::Serialize;
 
 use super::conclusion::Conclusion;
 use super::destination::{Destination, Export};
-use super::member::Roster;
 use super::recipes::{self, Ingredients, Options, Recipe};
 use super::tables::{Collector, MATRIX_FILE, OPERATIONS_FILE, Parts};
-use crate::digest::{Identity, Inputs, Settings, Timeline};
+use crate::digest::{Inputs, Settings};
 use crate::error::{file_error, usage_error};
+use crate::job::member::Roster;
 use crate::model::Warning;
 use crate::model::tables::Tables;
+use crate::summary::{Identity, Timeline};
 use crate::table::Table;
 use crate::text::{Text, ranges, text};
 

@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use super::command::Outcome;
-use super::job::Job;
-use super::links::links;
 use crate::checks::{CheckResult, Finding, Status, run_job_checks};
 use crate::config::Config;
+use crate::job::Job;
+use crate::job::links;
 use crate::output::terminal::{BOLD, DIM, paint, printable, table, wrap};
 use crate::stats::round_to;
 use crate::table::{Cell, Table};

@@ -12,8 +12,8 @@ use super::sheets::Gauge;
 use super::verdict::{Judgement, Verdict};
 use super::waterfall::{self, CauseShift};
 use super::{Snapshot, wording};
+use crate::digest::ProfileSummary;
 use crate::model::Warning;
-use crate::report::ProfileSummary;
 use crate::text::{Text, percent, text};
 
 const SCHEMA_VERSION: u32 = 1;

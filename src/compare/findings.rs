@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::analysis::{Bound, Cause};
 use crate::checks::{self, Family, Finding, Priority, Status};
-use crate::report::Diagnosis;
+use crate::digest::Diagnosis;
 use crate::text::{Phrase, Text};
 use crate::time::Nanos;
 

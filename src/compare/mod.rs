@@ -5,16 +5,13 @@
 
 mod benchmark;
 mod comparison;
-mod contributors;
 mod findings;
 mod likeness;
 mod movers;
 mod ranks;
 pub mod render;
-mod scope;
 mod sheets;
 mod side;
-mod totals;
 mod verdict;
 mod waterfall;
 mod wording;
@@ -28,11 +25,9 @@ pub use self::comparison::Comparison;
 pub use self::sheets::{Matching, Selection, Topic};
 use self::side::Side;
 pub use self::side::Snapshot;
-pub use self::totals::Totals;
-use crate::digest::{Inputs, Settings};
+use crate::digest::{Inputs, Settings, analyse};
 use crate::output::file::Staged;
 use crate::output::workbook::Sheet;
-use crate::report;
 use crate::text::Language;
 
 pub struct Request<'a> {
@@ -64,7 +59,7 @@ pub fn compare(request: &Request) -> Result<(Comparison, Vec<Sheet>)> {
     };
     let [base, new] = both([0, 1], |side| {
         let Settings { config, step, .. } = sides[side].settings;
-        profiles[side].as_ref().map(|profile| report::analyse(profile, config, step)).transpose()
+        profiles[side].as_ref().map(|profile| analyse(profile, config, step)).transpose()
     })?;
     let pair = [0, 1].map(|side| &sides[side].snapshots[comparison.leading[side]]);
     let analyses = base.as_ref().zip(new.as_ref()).map(Into::into);

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::Totals;
 use super::sheets::join;
 use super::waterfall::Shift;
 use crate::stats::round_to;
+use crate::summary::Totals;
 use crate::time::Nanos;
 
 const LISTED: usize = 10;

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::Totals;
+use crate::digest::{Diagnosis, ProfileSummary};
 use crate::digest::{Digest, Inputs, Settings};
 use crate::model::{Profile, Warning};
 use crate::read::{self, Capture, Discovery, LoadOptions};
-use crate::report::{Diagnosis, ProfileSummary};
+use crate::summary::Totals;
 
 /// The part of a rank's digest that a comparison uses.
 pub struct Snapshot {

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::Snapshot;
-use super::scope::middle;
 use crate::analysis::{Cause, Ledger};
-use crate::report::ProfileSummary;
+use crate::digest::ProfileSummary;
+use crate::summary::scope::middle;
 use crate::time::Nanos;
 
 const MAX_CONTRIBUTORS: usize = 10;

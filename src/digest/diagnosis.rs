@@ -3,14 +3,14 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{ProfileSummary, StepSummary};
-use crate::analysis::{Analysis, Verdict, overall};
+use crate::analysis::{Analysis, Bound, Ledger, Overall, SetAside, Verdict, overall};
 use crate::checks::{CheckResult, Finding, REGISTRY, run_checks};
 use crate::config::Config;
 use crate::error::file_error;
-use crate::model::{Profile, Warning};
+use crate::model::{Format, Profile, Warning};
 use crate::stats::{ratio, round_to};
 use crate::text::{Text, ranges};
+use crate::time::{Nanos, Timestamp};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Diagnosis {
@@ -18,6 +18,63 @@ pub struct Diagnosis {
     pub findings: Vec<Finding>,
     pub checks: Vec<CheckResult>,
     pub warnings: Vec<Warning>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ProfileSummary {
+    pub path: String,
+    pub rank: Option<u32>,
+    pub device: Option<u32>,
+    pub format: Format,
+    /// `text` or `db`.
+    pub source: String,
+    pub level: Option<u8>,
+    pub kernels: usize,
+    pub collectives: usize,
+    /// The share of kernels that are linked to the host.
+    pub launcher_share: f64,
+    pub verdict: Verdict,
+    /// The median, shortest and longest of the steps that count.
+    #[serde(rename = "step_us")]
+    pub step: Nanos,
+    #[serde(rename = "step_min_us")]
+    pub step_min: Nanos,
+    #[serde(rename = "step_max_us")]
+    pub step_max: Nanos,
+    /// Of the mean step.
+    pub ledger: Ledger,
+    pub overall: Overall,
+    pub steps: Vec<StepSummary>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StepSummary {
+    pub id: Option<i64>,
+    pub inferred: bool,
+    pub set_aside: Option<SetAside>,
+    /// `None` if the capture has no usable timeline.
+    #[serde(rename = "start_us")]
+    pub start: Option<Timestamp>,
+    #[serde(rename = "duration_us")]
+    pub duration: Nanos,
+    #[serde(rename = "computing_us")]
+    pub computing: Nanos,
+    #[serde(rename = "exposed_communication_us")]
+    pub exposed_communication: Nanos,
+    #[serde(rename = "free_us")]
+    pub free: Nanos,
+    pub ledger: Ledger,
+}
+
+impl ProfileSummary {
+    /// The mean step's time outside collectives: what it needs if it never has to wait.
+    pub fn own_time(&self) -> Nanos {
+        self.ledger.total() - self.ledger.bound_by(Bound::Communication)
+    }
+
+    pub fn counted_steps(&self) -> impl Iterator<Item = &StepSummary> {
+        self.steps.iter().filter(|step| step.set_aside.is_none())
+    }
 }
 
 pub fn diagnose(profile: &Profile, config: &Config, step: Option<i64>) -> Result<Diagnosis> {

@@ -7,14 +7,15 @@ use anyhow::Result;
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
+use super::Portrait;
 use super::file::{self, Body, EXTENSION, Header};
-use super::{Digest, Extras, Identity, Settings};
+use super::{Digest, Extras, Settings};
 use crate::error::usage_error;
 use crate::model::Warning;
 use crate::model::tables::Tables;
 use crate::output::console::Progress;
 use crate::read::{self, Capture, Discovery, LoadOptions};
-use crate::report::Portrait;
+use crate::summary::Identity;
 use crate::text::{ranges, text};
 
 pub enum Inputs {

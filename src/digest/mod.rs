@@ -1,33 +1,26 @@
 //! One rank, reduced to what reports and cross-rank analysis need. Every command that reads many
 //! ranks works from digests, whether it makes them on the spot or finds them on disk.
 
+mod diagnosis;
 mod file;
-mod gaps;
-mod identity;
 mod inputs;
+pub mod portrait;
 mod shard;
-mod statistics;
-mod step_figures;
 mod store;
-mod timeline;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-pub use self::gaps::{Gap, MAX_GAPS, MAX_GAPS_OF_A_STEP};
-pub use self::identity::Identity;
+pub use self::diagnosis::{Diagnosis, ProfileSummary, StepSummary, analyse, diagnose};
 pub use self::inputs::Inputs;
+pub use self::portrait::Portrait;
 pub use self::shard::Shard;
-pub use self::statistics::{KernelKind, Statistics};
-pub use self::step_figures::StepFigures;
 pub use self::store::{Tally, write_all};
-pub use self::timeline::{Attendance, Cost, GroupUse, StepTime, Timeline};
-use crate::compare::Totals;
 use crate::config::Config;
 use crate::model::Profile;
 use crate::model::tables::Tables;
 use crate::read::Source;
-use crate::report::{self, Diagnosis, Portrait};
+use crate::summary::{Identity, Statistics, Timeline, Totals, step_figures};
 
 /// What decides a digest's content, beside the profile.
 #[derive(Clone, Copy)]
@@ -66,7 +59,7 @@ impl Digest {
     }
 
     fn reduce(profile: &Profile, settings: Settings, extras: Extras) -> Result<Self> {
-        let analysis = report::analyse(profile, settings.config, settings.step)?;
+        let analysis = analyse(profile, settings.config, settings.step)?;
         let mut tables = Tables::clone(&profile.tables);
         if tables.steps.is_empty() {
             tables.steps = step_figures::step_rows(&analysis);

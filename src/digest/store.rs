@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::Serialize;
 
+use super::Portrait;
 use super::file::{self, Body, EXTENSION, Header};
 use super::inputs::{digest_capture, in_batches};
 use super::{Extras, Settings, Shard};
 use crate::model::Warning;
 use crate::read::{self, Capture, Discovery, InputFile};
-use crate::report::Portrait;
 
 /// What one worker did.
 #[derive(Default, Serialize)]

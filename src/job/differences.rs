@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::job::{Job, Rank};
+use super::{Job, Rank};
 use crate::analysis::Cause;
-use crate::digest::Cost;
 use crate::stats::median_time;
+use crate::summary::Cost;
 use crate::time::Nanos;
 
 pub struct Difference<'a> {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::job::{Job, Rank};
 use super::member::Load;
+use super::{Job, Rank};
 use crate::stats::{ratio, round_to};
 use crate::time::Nanos;
 

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::digest::{Attendance, Cost, GroupUse, Identity, StepTime, Timeline};
 use crate::model::tables::{LinkRow, Tables};
 use crate::model::{Name, Names};
+use crate::summary::{Attendance, Cost, GroupUse, Identity, StepTime, Timeline};
 
 /// Every profile read so far. Ranks repeat one another's names, so those are interned.
 #[derive(Default)]

@@ -1,16 +1,26 @@
 //! The ranks of one job, with each collective matched across them.
 
+mod differences;
+mod links;
+pub mod member;
+mod topology;
+mod waits;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
-use super::member::{Member, Roster};
-use super::topology::Topology;
-use crate::digest::{Attendance, StepTime};
+pub use self::differences::differences;
+pub use self::links::{End, Link, links};
+use self::member::Member;
+pub use self::member::Roster;
+use self::topology::Topology;
+pub use self::waits::{Culprit, Wait, waits};
 use crate::model::tables::is_point_to_point;
 use crate::model::{Name, Names, Warning};
 use crate::stats::median_time;
+use crate::summary::{Attendance, StepTime};
 use crate::text::{ranges, text};
 use crate::time::Nanos;
 

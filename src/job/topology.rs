@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::digest::Identity;
 use crate::model::Group;
+use crate::summary::Identity;
 
 /// More ranks than any job has; a larger figure in a capture is damage.
 const MAX_RANKS: u32 = 1 << 20;

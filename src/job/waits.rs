@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::job::{Job, Meeting, Seat};
+use super::{Job, Meeting, Seat};
 use crate::stats::median_time;
 use crate::time::Nanos;
 

@@ -7,6 +7,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::table::{Cell, Table};
 use crate::text::Language;
+pub use crate::text::printable;
 
 pub const WIDTH: usize = 100;
 
@@ -30,16 +31,6 @@ pub fn paint_lines(style: Style, text: &str) -> String {
 pub fn written(files: &[PathBuf], language: Language) -> String {
     let lines = files.iter().map(|path| format!("  {}\n", printable(&path.to_string_lossy())));
     language.pick("\nWritten:\n", "\n已生成：\n").to_owned() + &lines.collect::<String>()
-}
-
-/// Replaces control characters, so that a name from a file cannot steer the terminal.
-pub fn printable(text: &str) -> String {
-    let replace = |c: char| match c {
-        '\t' | '\n' | '\r' => ' ',
-        c if c.is_control() => char::REPLACEMENT_CHARACTER,
-        c => c,
-    };
-    text.chars().map(replace).collect()
 }
 
 /// Wraps a paragraph, with `first` before its first line and as many spaces before the others.

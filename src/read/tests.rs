@@ -7,7 +7,7 @@ use proptest::sample::{Index, select};
 
 use super::{LoadOptions, discover, load};
 use crate::config::Config;
-use crate::report::{Diagnosis, diagnose};
+use crate::digest::{Diagnosis, diagnose};
 use crate::synthetic::{Collective, Job, Kernel};
 use crate::testing::seeded;
 

@@ -5,12 +5,13 @@ use std::cmp::Reverse;
 use indexmap::{IndexMap, IndexSet};
 
 use super::merge::{Leaders, merge};
-use super::{Diagnosis, JobSummary, Portrait, ProfileSummary, Report, SCHEMA_VERSION};
+use super::{JobSummary, Report, SCHEMA_VERSION};
 use crate::analysis::{Bound, Ledger, Verdict};
 use crate::checks::{CheckResult, Finding, Priority, run_job_checks};
-use crate::cluster::{Job, Roster, links};
 use crate::config::Config;
 use crate::digest::Digest;
+use crate::digest::{Diagnosis, Portrait, ProfileSummary};
+use crate::job::{Job, Roster, links};
 use crate::model::Warning;
 use crate::stats::round_to;
 use crate::text::text;

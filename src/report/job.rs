@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::Report;
-use crate::cluster::{End, Job, Link};
+use crate::job::{End, Job, Link};
 use crate::stats::{ratio, round_to};
 use crate::table::{Cell, Table, row};
 use crate::text::Phrase;

@@ -3,29 +3,25 @@
 
 pub mod agent;
 mod combine;
-mod diagnose;
 pub mod html;
 mod job;
 pub mod markdown;
 mod merge;
-mod portrait;
 mod sheets;
 pub mod terminal;
 pub mod tuning;
 mod wording;
 pub mod workbook;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 pub use self::combine::Combiner;
-pub use self::diagnose::{Diagnosis, analyse, diagnose};
 pub use self::job::JobSummary;
-pub use self::portrait::Portrait;
-use crate::analysis::{Bound, Ledger, Overall, SetAside, Verdict};
+use crate::analysis::Verdict;
 use crate::checks::{CheckResult, Finding, Priority, Status};
 use crate::compare::Benchmarked;
-use crate::model::{Format, Warning};
-use crate::time::{Nanos, Timestamp};
+use crate::digest::{Portrait, ProfileSummary};
+use crate::model::Warning;
 
 const SCHEMA_VERSION: u32 = 1;
 
@@ -50,52 +46,6 @@ pub struct Report {
     pub portraits: Vec<Option<Portrait>>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct ProfileSummary {
-    pub path: String,
-    pub rank: Option<u32>,
-    pub device: Option<u32>,
-    pub format: Format,
-    /// `text` or `db`.
-    pub source: String,
-    pub level: Option<u8>,
-    pub kernels: usize,
-    pub collectives: usize,
-    /// The share of kernels that are linked to the host.
-    pub launcher_share: f64,
-    pub verdict: Verdict,
-    /// The median, shortest and longest of the steps that count.
-    #[serde(rename = "step_us")]
-    pub step: Nanos,
-    #[serde(rename = "step_min_us")]
-    pub step_min: Nanos,
-    #[serde(rename = "step_max_us")]
-    pub step_max: Nanos,
-    /// Of the mean step.
-    pub ledger: Ledger,
-    pub overall: Overall,
-    pub steps: Vec<StepSummary>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct StepSummary {
-    pub id: Option<i64>,
-    pub inferred: bool,
-    pub set_aside: Option<SetAside>,
-    /// `None` if the capture has no usable timeline.
-    #[serde(rename = "start_us")]
-    pub start: Option<Timestamp>,
-    #[serde(rename = "duration_us")]
-    pub duration: Nanos,
-    #[serde(rename = "computing_us")]
-    pub computing: Nanos,
-    #[serde(rename = "exposed_communication_us")]
-    pub exposed_communication: Nanos,
-    #[serde(rename = "free_us")]
-    pub free: Nanos,
-    pub ledger: Ledger,
-}
-
 impl Report {
     /// The findings that are worth a priority.
     pub fn fixes(&self) -> impl Iterator<Item = &Finding> {
@@ -104,16 +54,5 @@ impl Report {
 
     pub fn checks_with(&self, status: Status) -> impl Iterator<Item = &CheckResult> {
         self.checks.iter().filter(move |result| result.status == status)
-    }
-}
-
-impl ProfileSummary {
-    /// The mean step's time outside collectives: what it needs if it never has to wait.
-    pub fn own_time(&self) -> Nanos {
-        self.ledger.total() - self.ledger.bound_by(Bound::Communication)
-    }
-
-    pub fn counted_steps(&self) -> impl Iterator<Item = &StepSummary> {
-        self.steps.iter().filter(|step| step.set_aside.is_none())
     }
 }

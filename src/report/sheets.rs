@@ -3,9 +3,10 @@
 
 use indexmap::IndexSet;
 
-use super::{ProfileSummary, Report};
+use super::Report;
 use crate::analysis::Cause;
 use crate::checks::{self, Check, Evidence, Field, Finding, Sheet};
+use crate::digest::ProfileSummary;
 use crate::stats::round_to;
 use crate::table::{Cell, Table, row};
 use crate::text::{Language, Phrase};
@@ -123,7 +124,7 @@ pub fn ledger(report: &Report) -> Table {
         .chain(["set aside".into()])
         .collect();
     by_profile(report, headers, |profile| {
-        let row = |step: &super::StepSummary| {
+        let row = |step: &crate::digest::StepSummary| {
             let times = step.ledger.iter().map(|(_, time)| micros(time));
             row![step.id, micros(step.duration)]
                 .into_iter()

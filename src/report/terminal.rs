@@ -1,8 +1,9 @@
 //! The summary on the terminal: the verdict, the ledger, then the fixes.
 
+use super::Report;
 use super::wording::{ledger_rows, profile_table, time_text};
-use super::{ProfileSummary, Report};
 use crate::checks::{Finding, Priority, Status};
+use crate::digest::ProfileSummary;
 use crate::output::terminal::{BOLD, DIM, GREEN, RED, YELLOW, paint, paint_lines, table, wrap};
 use crate::table::{Table, row};
 use crate::text::{Language, Phrase, percent, text};

@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 
 use indexmap::IndexMap;
 
-use super::{ProfileSummary, Report};
+use super::Report;
 use crate::analysis::{Bound, Cause, Ledger, SetAside};
 use crate::checks::{Evidence, Finding, Status};
+use crate::digest::ProfileSummary;
 use crate::stats::round_to;
 use crate::table::{Table, row};
 use crate::text::{Language, Text, counted, percent, ranges, text};

@@ -24,6 +24,7 @@ mod fusion_trace;
 mod inputs_damage;
 mod inputs_layouts;
 mod integration;
+mod layers;
 mod manual;
 mod record;
 mod report;

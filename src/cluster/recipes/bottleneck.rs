@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use super::{Dish, Input, TableName, last_and_first};
 use crate::analysis::Cause;
-use crate::cluster::differences;
-use crate::cluster::job::{Job, Seat};
 use crate::error::usage_error;
+use crate::job::differences;
+use crate::job::{Job, Seat};
 use crate::table::{Table, row};
 use crate::text::{Text, percent, ranges, text};
 

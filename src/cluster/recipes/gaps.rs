@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use anyhow::Result;
 
 use super::{Dish, Input, TableName};
-use crate::digest::{Gap, MAX_GAPS, MAX_GAPS_OF_A_STEP};
 use crate::error::usage_error;
+use crate::summary::{Gap, MAX_GAPS, MAX_GAPS_OF_A_STEP};
 use crate::table::{Table, row};
 use crate::text::{Text, text};
 use crate::time::Nanos;

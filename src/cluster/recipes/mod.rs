@@ -18,10 +18,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::destination::TableName;
-use super::job::{Job, Meeting, Seat};
-use crate::digest::{Gap, KernelKind, Statistics, StepFigures};
 use crate::error::file_error;
+use crate::job::{Job, Meeting, Seat};
 use crate::model::tables::{StepRow, Tables};
+use crate::summary::{Gap, KernelKind, Statistics, StepFigures};
 use crate::table::Table;
 use crate::text::Text;
 

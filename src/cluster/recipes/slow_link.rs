@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::spread::{Spread, table};
 use super::{Dish, Input, TableName, group_name, last_and_first, type_of};
-use crate::cluster::job::Meeting;
+use crate::job::Meeting;
 use crate::table::{Table, row};
 use crate::text::{Text, text};
 

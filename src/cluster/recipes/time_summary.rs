@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::{Dish, Ingredients, Input, TableName, last_and_first};
-use crate::cluster::job::Job;
 use crate::error::file_error;
+use crate::job::Job;
 use crate::stats::{ratio, round_to};
 use crate::table::{Cell, Table, row};
 use crate::text::text;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{joined, string, tuple};
 use crate::cluster::destination::{Destination, TableName};
-use crate::cluster::job::Job;
+use crate::job::Job;
 use crate::model::Group;
 use crate::model::tables::{OperationKey, is_point_to_point};
 

@@ -13,7 +13,7 @@ use self::groups::Groups;
 use self::matrix::Matrix;
 use self::operations::Operations;
 use super::destination::Destination;
-use super::job::Job;
+use crate::job::Job;
 use crate::model::Warning;
 use crate::model::tables::{LinkRow, StepRow, Tables};
 use crate::table::Cell;

@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::{joined, string, tuple};
 use crate::cluster::destination::{Destination, TableName};
-use crate::cluster::job::Job;
-use crate::digest::Identity;
+use crate::job::Job;
 use crate::model::tables::StepRow;
 use crate::output::csv;
+use crate::summary::Identity;
 use crate::table::{Cell, row};
 
 enum Subject {

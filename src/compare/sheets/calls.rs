@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use super::layout::lines;
 use crate::analysis::Analysis;
-use crate::compare::scope::{Scope, is_step_mark};
 use crate::model::{
     Allocation, Detail, EventId, HostEvent, Kernel, Layer, Profile, Task, ThreadId,
 };
+use crate::summary::scope::{Scope, is_step_mark};
 use crate::table::Cell;
 use crate::time::Nanos;
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::View;
 use super::calls::backward_threads;
-use crate::compare::totals::Durations;
 use crate::config::KernelClass;
 use crate::model::{Core, Format, Kernel, Name, Profile};
+use crate::summary::totals::Durations;
 use crate::time::Nanos;
 
 /// In the order of the sheet.

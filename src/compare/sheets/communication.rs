@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use super::View;
 use super::layout::{Frame, Layout, Row, difference, join, ratio};
-use crate::compare::totals::Durations;
 use crate::model::{Collective, PlaneRole, PlaneTask};
 use crate::output::workbook::Sheet;
+use crate::summary::totals::Durations;
 use crate::table::{Cell, row};
 
 const LAYOUT: Layout = Layout {

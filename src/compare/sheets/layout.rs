@@ -2,9 +2,9 @@
 
 use indexmap::IndexMap;
 
-use crate::compare::totals::Durations;
 use crate::output::workbook::Sheet;
 use crate::stats::round_to;
+use crate::summary::totals::Durations;
 use crate::table::{Cell, Table, row};
 use crate::time::Nanos;
 

@@ -27,10 +27,10 @@ use self::overall::Breakdown;
 pub use self::summed::{Order, Summed};
 use super::Snapshot;
 use super::likeness::sides_where;
-use super::scope::{Scope, median_steps};
 use crate::analysis::Analysis;
 use crate::model::Format;
 use crate::output::workbook::Sheet;
+use crate::summary::scope::{Scope, median_steps};
 use crate::text::{Text, text};
 
 /// The sheets that a flag turns on together, in the workbook's order.

@@ -5,10 +5,10 @@ use rustc_hash::FxHashSet;
 use super::groups::{self, Group};
 use super::layout::{Frame, Layout, Row, difference, join, ratio};
 use super::{View, classes};
-use crate::compare::totals::Durations;
 use crate::intervals::Intervals;
 use crate::model::Format;
 use crate::output::workbook::Sheet;
+use crate::summary::totals::Durations;
 use crate::table::{Cell, row};
 use crate::time::{Nanos, Span};
 

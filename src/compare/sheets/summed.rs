@@ -3,9 +3,9 @@
 use indexmap::IndexSet;
 
 use super::layout::{Frame, Layout, Row, join, mean, presence, ratio, ratio_of};
-use crate::compare::totals::{Durations, HostTime, KernelTotal, Totals};
 use crate::output::workbook::Sheet;
 use crate::stats::round_to;
+use crate::summary::totals::{Durations, HostTime, KernelTotal, Totals};
 use crate::table::{Cell, row};
 
 const KERNELS: Layout = Layout {

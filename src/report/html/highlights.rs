@@ -10,8 +10,8 @@ use super::findings::MAX_EVIDENCE;
 use crate::analysis::Cause;
 use crate::chart::{Chart, word};
 use crate::checks::{Evidence, Finding};
+use crate::digest::portrait::Scene;
 use crate::output::html::{Highlight, Highlights};
-use crate::report::portrait::Scene;
 use crate::table::Cell;
 use crate::time::Span;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::View;
 use super::heat_map::{Axis, HeatMap, Point, Words};
 use crate::analysis::Bound;
-use crate::cluster::{End, Link};
+use crate::job::{End, Link};
 use crate::report::{JobSummary, Report};
 use crate::stats::median_time;
 use crate::text::{Phrase, Text, clip, percent, text};

@@ -2,8 +2,8 @@
 
 use super::View;
 use crate::config::KernelClass;
+use crate::digest::portrait::{Kernels, Ranking, Usage};
 use crate::output::html::DataTable;
-use crate::report::portrait::{Kernels, Ranking, Usage};
 use crate::stats::{ratio, round_to};
 use crate::table::{Cell, Table, row};
 use crate::text::{Phrase, percent};

@@ -1,9 +1,9 @@
 //! The plot of device memory over time.
 
 use super::View;
+use crate::digest::ProfileSummary;
+use crate::digest::portrait::MemoryCurve;
 use crate::output::html::{Axis, Key, Note, Plot, Shape, rectangle};
-use crate::report::ProfileSummary;
-use crate::report::portrait::MemoryCurve;
 use crate::stats::round_to;
 use crate::text::text;
 use crate::time::{Span, Timestamp};

@@ -10,9 +10,9 @@ use super::roofline::RooflineFigure;
 use super::{PATH_LENGTH, View, highlights, kernels, memory};
 use crate::analysis::Cause;
 use crate::checks::Finding;
+use crate::digest::ProfileSummary;
+use crate::digest::portrait::{FURTHER_STYLES, Scene};
 use crate::output::html::{Clock, DataTable, Key, Plot, Timeline};
-use crate::report::ProfileSummary;
-use crate::report::portrait::{FURTHER_STYLES, Scene};
 use crate::text::{Phrase, clip, percent, shell_word, text};
 use crate::time::Nanos;
 

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use super::View;
 use super::ledger::{Entry, Stacks};
+use crate::digest::ProfileSummary;
 use crate::output::html::DataTable;
-use crate::report::ProfileSummary;
 use crate::report::wording::profile_table;
 use crate::text::Phrase;
 

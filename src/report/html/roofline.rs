@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 
 use super::{View, kernels};
+use crate::digest::Portrait;
+use crate::digest::portrait::{Point, Roofline};
 use crate::output::html::{Axis, DataTable, Dot, Key, Note, Plot, Shape};
-use crate::report::Portrait;
-use crate::report::portrait::{Point, Roofline};
 use crate::table::{Table, row};
 use crate::text::{Phrase, percent, text};
 use crate::time::Nanos;

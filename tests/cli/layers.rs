@@ -1,0 +1,46 @@
+//! Imports follow the flow of data.
+
+use std::path::Path;
+
+/// A module may use those on earlier lines only.
+const LAYERS: [&str; 16] = [
+    "digits error text testing synthetic",
+    "time table",
+    "intervals stats chart",
+    "model",
+    "output",
+    "read",
+    "config host",
+    "analysis",
+    "summary",
+    "job",
+    "checks",
+    "digest",
+    "cluster compare demo export flamegraph fusion_trace record simulator",
+    "report",
+    "advisor inspect",
+    "cli",
+];
+
+#[test]
+fn no_module_uses_one_that_comes_after_it() {
+    let layer = |module: &str| {
+        let found = LAYERS.iter().position(|line| line.split(' ').any(|name| name == module));
+        found.unwrap_or_else(|| panic!("{module} has no layer"))
+    };
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let mut against = Vec::new();
+    for file in walkdir::WalkDir::new(&root).into_iter().map(Result::unwrap) {
+        let path = file.path().strip_prefix(&root).unwrap().to_str().unwrap();
+        let Ok(source) = std::fs::read_to_string(file.path()) else { continue };
+        let user = path.split(['/', '.']).next().unwrap();
+        let product = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
+        for rest in product.split("crate::").skip(1).filter(|_| !path.contains("test")) {
+            let used = rest.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap();
+            if used != user && layer(used) >= layer(user) {
+                against.push(format!("{path} uses {used}"));
+            }
+        }
+    }
+    assert_eq!(against, [""; 0]);
+}
