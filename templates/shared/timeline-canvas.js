@@ -14,10 +14,13 @@ function firstAfter(pieces, time) {
   return low;
 }
 
-// A length of time, with enough decimals to tell apart two that differ by `resolution`.
-function timeText(unit, time, resolution) {
+// How opaque a stretch is drawn, by the share of it that is filled. A lone event must still show.
+const opacityOf = (filled) => 0.22 + 0.78 * Math.sqrt(Math.min(1, filled));
+
+// A length of time. On a ruler it has the decimals of `resolution` and the unit that suits `largest`.
+function timeText(unit, time, resolution, largest = time) {
   if (unit === "ticks") return `${Math.round(time)} ticks`;
-  const [name, size] = time >= 1e10 ? ["s", 1e9] : time >= 1e6 ? ["ms", 1e6] : ["µs", 1e3];
+  const [name, size] = largest >= 1e10 ? ["s", 1e9] : largest >= 1e6 ? ["ms", 1e6] : ["µs", 1e3];
   const usual = time < 10 * size ? 2 : 1;
   const decimals = resolution ? clamp(-Math.floor(Math.log10(resolution / size) + 1e-9), 0, 9) : usual;
   return time ? `${(time / size).toFixed(decimals)} ${name}` : "0";
@@ -43,6 +46,7 @@ class Canvas {
   measure() {
     const { node, pen, timeline } = this, style = getComputedStyle(node);
     this.colours = Object.fromEntries(["ink", "muted", "rule", "link"].map((name) => [name, style.getPropertyValue(`--${name}`)]));
+    this.kept = undefined;
     this.tones = timeline.styles.map((name) => this.toneOf(name));
     Object.assign(node, { width: node.clientWidth * devicePixelRatio, height: this.height * devicePixelRatio });
     pen.scale(devicePixelRatio, devicePixelRatio);
@@ -96,9 +100,26 @@ class Canvas {
     this.pen.fillText(text, x, y);
   }
 
+  // Pointing and selecting change only what lies on top, so the picture under it is kept.
   draw() {
-    const { pen, timeline, colours, left, width, height } = this;
-    pen.clearRect(0, 0, left + width, height);
+    const { node, pen, timeline, colours, height } = this, view = [timeline.from, timeline.to, timeline.lit];
+    pen.clearRect(0, 0, node.clientWidth, height);
+    if (view.every((part, index) => part === this.kept?.view[index])) {
+      pen.globalAlpha = 1;
+      pen.drawImage(this.kept.picture, 0, 0, node.width / devicePixelRatio, node.height / devicePixelRatio);
+    } else {
+      this.drawPicture();
+      this.kept = { view, picture: this.kept?.picture ?? element("canvas") };
+      Object.assign(this.kept.picture, { width: node.width, height: node.height }).getContext("2d").drawImage(node, 0, 0);
+    }
+    const { pin, selection, cursor } = timeline;
+    if (pin) this.frame(pin, RULER, height - RULER - 1, colours.link);
+    if (cursor) this.frame(cursor, cursor.row.top, cursor.row.height, colours.ink);
+    if (selection) this.box(colours.link, this.xOf(selection.start), RULER, this.xOf(selection.end) - this.xOf(selection.start), height, 0.2);
+  }
+
+  drawPicture() {
+    const { timeline, colours, left, width } = this;
     this.drawOverview();
     this.drawRuler();
     for (const lane of timeline.lanes) {
@@ -106,10 +127,6 @@ class Canvas {
       this.write(colours.muted, lane.name, 0, lane.rows[0].top + lane.rows[0].height / 2 + 1);
     }
     timeline.rows.forEach((row) => this.drawRow(row));
-    const { pin, selection, cursor } = timeline;
-    if (pin) this.frame(pin, RULER, height - RULER - 1, colours.link);
-    if (cursor) this.frame(cursor, cursor.row.top, cursor.row.height, colours.ink);
-    if (selection) this.box(colours.link, this.xOf(selection.start), RULER, this.xOf(selection.end) - this.xOf(selection.start), height, 0.2);
   }
 
   // The whole span, with the part in view and whatever is highlighted.
@@ -129,7 +146,7 @@ class Canvas {
     const first = Math.ceil((zero + from) / step);
     for (let index = 0; index < this.width / 50 && (first + index) * step <= zero + to; index++) {
       const time = (first + index) * step, x = Math.round(this.xOf(time - zero));
-      const label = unit === "ticks" ? `${time}` : timeText(unit, time, step);
+      const label = unit === "ticks" ? `${time}` : timeText(unit, time, step, to);
       this.box(colours.rule, x, RULER - 20, 1, this.height, 0.7);
       if (x + 4 + this.pen.measureText(label).width <= this.left + this.width) this.write(colours.muted, label, x + 4, RULER - 11);
     }
@@ -143,7 +160,7 @@ class Canvas {
       shares.forEach((share) => (total += share));
       for (const style of [...shares.keys()].sort((a, b) => a - b)) {
         const part = (height * shares.get(style)) / total;
-        this.box(tones[style].fill, column, y, 1, part, (0.45 + 0.55 * Math.min(1, total)) * (lit ? DIMMED : 1));
+        this.box(tones[style].fill, column, y, 1, part, opacityOf(total) * (lit ? DIMMED : 1));
         y += part;
       }
       shares.clear();
@@ -153,7 +170,7 @@ class Canvas {
       const x = this.xOf(piece.start), width = this.xOf(piece.end) - x, density = piece.busy / (piece.end - piece.start);
       if (width >= 2) {
         const alpha = lit && !isLit ? DIMMED : 1, isSingle = piece.count === 1;
-        this.box(tones[style].fill, x, top, width - (isSingle && width > 4 ? 1 : 0), height, alpha * (0.45 + 0.55 * density));
+        this.box(tones[style].fill, x, top, width - (isSingle && width > 4 ? 1 : 0), height, alpha * opacityOf(density));
         if (width > 28 && isSingle) this.drawName(piece.label, x, top + height / 2 + 1, width, alpha);
       } else if (isLit) {
         if (!(x - small.at(-1)?.x < 1)) small.push({ x, style });

@@ -16,6 +16,7 @@ class Timeline {
   constructor(figure) {
     const { unit, origin, chart, captions, highlights } = JSON.parse(figure.querySelector("script").textContent);
     Object.assign(this, { figure, unit, origin, highlights, styles: chart.styles, span: Math.max(chart.span, 1), found: [] });
+    this.narrowest = unit === "ticks" ? 10 : 200;
     this.labels = chart.labels.map(([style, texts]) => {
       const [name, ...notes] = texts.map((word) => chart.words[word]);
       return { style, name: name || captions[style], notes };
@@ -53,7 +54,9 @@ class Timeline {
   }
 
   draw() {
-    if (this.canvas.node.clientWidth) this.canvas.draw();
+    // A canvas behind a tab has no pixels until it is shown and measured.
+    const { clientWidth, width } = this.canvas.node;
+    if (clientWidth && width) this.canvas.draw();
   }
 
   redraw() {
@@ -62,7 +65,7 @@ class Timeline {
   }
 
   show(start, length) {
-    length = clamp(length, this.unit === "ticks" ? 10 : 200, this.span);
+    length = clamp(length, this.narrowest, this.span);
     this.from = clamp(start, 0, this.span - length);
     this.to = this.from + length;
     const [shown, whole] = [length, this.span].map((time) => timeText(this.unit, time));
@@ -76,7 +79,7 @@ class Timeline {
   }
 
   zoom(factor, around = this.cursor ? clamp(this.cursor.start, this.from, this.to) : (this.from + this.to) / 2) {
-    const length = this.to - this.from, wanted = Math.max(length * factor, this.unit === "ticks" ? 10 : 200);
+    const length = this.to - this.from, wanted = Math.max(length * factor, this.narrowest);
     this.show(around - ((around - this.from) * wanted) / length, wanted);
   }
 

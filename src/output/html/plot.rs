@@ -6,6 +6,7 @@ use std::fmt::Write;
 use askama::Template;
 
 use super::{Key, css_percent};
+use crate::stats::round_to;
 use crate::time::Nanos;
 
 /// The side of the square in which paths are drawn.
@@ -68,13 +69,12 @@ impl Axis {
     }
 
     pub fn of_time(title: &str, most: Nanos) -> Self {
-        Self::linear(title, most.0.max(1) as f64, |value| {
-            let shown = Nanos(value.round() as i64).to_string();
-            let (number, unit) = shown.split_once(' ').unwrap_or_default();
-            match number.parse::<f64>() {
-                Ok(number) if number != 0.0 => format!("{number} {unit}"),
-                _ => "0".to_owned(),
-            }
+        let units = [(1e9, "s"), (1e6, "ms")];
+        let (size, unit) =
+            units.into_iter().find(|it| most.0 as f64 >= 2.0 * it.0).unwrap_or((1e3, "µs"));
+        Self::linear(title, most.0.max(1) as f64, |value| match value {
+            0.0 => "0".to_owned(),
+            _ => format!("{} {unit}", round_to(value / size, 6)),
         })
     }
 
@@ -133,7 +133,7 @@ impl Shape {
 /// The path of a rectangle between two places across and two places up.
 pub fn rectangle([left, right]: [f64; 2], [bottom, top]: [f64; 2]) -> String {
     let [left, right, bottom, top] =
-        [left, right, 1.0 - bottom, 1.0 - top].map(|share| crate::stats::round_to(share * SIDE, 1));
+        [left, right, 1.0 - bottom, 1.0 - top].map(|share| round_to(share * SIDE, 1));
     format!("M{left} {bottom}V{top}H{right}V{bottom}z")
 }
 
@@ -160,7 +160,7 @@ mod tests {
     #[test]
     fn ticks_fall_on_round_numbers() {
         assert_eq!(labels(&Axis::of_time("", Nanos(74_000_000))), "0|20 ms|40 ms|60 ms");
-        assert_eq!(labels(&Axis::of_time("", Nanos(1_600_000))), "0|500 µs|1 ms|1.5 ms");
+        assert_eq!(labels(&Axis::of_time("", Nanos(2_100_000_000))), "0|0.5 s|1 s|1.5 s|2 s");
         let wide = Axis::logarithmic("", [0.01, 100.0].into_iter());
         assert_eq!(labels(&wide), "0.01|0.1|1|10|100");
         assert!((wide.at(1.0) - 0.5).abs() < 1e-9);

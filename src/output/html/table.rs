@@ -38,13 +38,12 @@ impl DataTable {
         };
         let rows: Vec<Vec<String>> = table.rows.iter().take(room.of(MAX_ROWS)).map(cells).collect();
         let column = |(index, title): (usize, &String)| {
-            let mut cells = rows.iter().map(|row| row[index].as_str());
-            let figures = cells.clone().all(|cell| is_figure(cell) && !cell.contains([',', ';']));
-            let kind = match figures && cells.any(|cell| !cell.is_empty()) {
-                true => Column::Figures,
-                false => Column::Text,
+            // A shape or an address starts like a number.
+            let is_amount = |cell: &str| {
+                is_figure(cell) && !cell.contains([',', ';']) && !cell.starts_with("0x")
             };
-            (title.clone(), kind)
+            let figures = rows.iter().all(|row| is_amount(&row[index]));
+            (title.clone(), if figures { Column::Figures } else { Column::Text })
         };
         Self {
             title: title.to_owned(),

@@ -42,6 +42,7 @@ pub struct Timeline {
     axis: Axis,
     sketch: Vec<(String, Vec<Vec<Stroke>>)>,
     keys: Vec<Key>,
+    has_merged: bool,
 }
 
 struct Stroke {
@@ -80,6 +81,7 @@ impl Timeline {
         let unpack =
             |lane: &crate::chart::Lane<_>| lane.rows.iter().map(|row| chart.unpack(row)).collect();
         let mut lanes: Vec<Vec<Row<usize>>> = chart.lanes.iter().map(unpack).collect();
+        let has_merged = lanes.iter().flatten().flat_map(|row| &row.pieces).any(|it| it.count > 1);
         share_out(lanes.iter_mut().flatten().collect(), SKETCH_PIECES);
         let stroke = |piece: &Piece<usize>| {
             let label = chart.labels[piece.subject];
@@ -102,6 +104,7 @@ impl Timeline {
             },
             sketch: sketch.collect(),
             keys,
+            has_merged,
         })
     }
 }

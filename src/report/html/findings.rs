@@ -2,7 +2,7 @@
 
 use super::profile::Featured;
 use super::{View, highlights};
-use crate::checks::{self, Evidence, Finding, Priority};
+use crate::checks::{self, Evidence, Finding, Priority, Sheet};
 use crate::output::html::bind_units;
 use crate::report::wording::time_text;
 use crate::text::{Phrase, clip, percent, text};
@@ -24,7 +24,9 @@ pub struct Card {
     pub saving: String,
     /// What the saving is of the step, or else the time concerned.
     pub price_note: String,
-    /// Whom it affects, its upper bound and its worst step, as far as they apply.
+    /// Whom it affects, in a report of several profiles.
+    pub scope: String,
+    /// Its upper bound and its worst step, where they say more than the saving.
     pub remarks: Vec<String>,
     /// The source line of its costliest evidence.
     pub source: String,
@@ -48,7 +50,9 @@ pub struct EvidenceRow {
     pub at: String,
     pub operator: String,
     pub source: String,
+    /// Those that its check adds, and those that every kernel has, which are folded.
     pub facts: Vec<[String; 2]>,
+    pub kernel_facts: Vec<[String; 2]>,
     /// Innermost first, each with whether it is the user's own line.
     pub stack: Vec<(String, bool)>,
     pub frames_omitted: usize,
@@ -79,6 +83,7 @@ impl Card {
             detail: view.say(&finding.detail),
             saving,
             price_note: view.say(&price_note),
+            scope: clip(&finding.scope(&view.report.profiles), 120),
             remarks: remarks(view, finding),
             source: evidence.first().map(|row| row.source.clone()).unwrap_or_default(),
             advice: finding.advice.iter().take(MAX_ADVICE).map(|it| view.say(it)).collect(),
@@ -107,7 +112,6 @@ impl Card {
 }
 
 fn remarks(view: View, finding: &Finding) -> Vec<String> {
-    let scope = Some(clip(&finding.scope(&view.report.profiles), 120)).filter(|it| !it.is_empty());
     let saving = finding.saving.filter(|saving| saving.is_positive());
     let exceeds = |time| saving.is_some_and(|saving| time > saving.scaled(1.1));
     let most = finding.saving_max.filter(|&most| exceeds(most));
@@ -116,7 +120,7 @@ fn remarks(view: View, finding: &Finding) -> Vec<String> {
         let (id, saving) = (step.id.filter(|_| exceeds(step.saving))?, step.saving);
         Some(text!("{saving} in step {id}", "step {id} 中可节省 {saving}"))
     });
-    scope.into_iter().chain(most.iter().chain(&worst).map(|it| view.say(it))).collect()
+    most.iter().chain(&worst).map(|it| view.say(it)).collect()
 }
 
 fn figure(finding: &Finding, featured: &[Featured]) -> Option<(&'static str, Phrase)> {
@@ -142,6 +146,11 @@ impl EvidenceRow {
         let facts = item.facts.iter().take(view.room.of(MAX_FACTS));
         let facts =
             facts.map(|(key, value)| [key, value.to_string().trim_end_matches(';')].map(name));
+        let is_common = |[key, _]: &[String; 2]| {
+            let tensors = &Sheet::TENSOR_FACTS[1..];
+            ["op_type", "task_type"].iter().chain(tensors).any(|common| common == key)
+        };
+        let (kernel_facts, facts) = facts.partition(is_common);
         let frames = item.stack.iter().take(view.room.of(MAX_FRAMES));
         let stack: Vec<_> = frames
             .map(|it| (name(without_install_path(it)), item.source.as_ref() == Some(it)))
@@ -158,7 +167,8 @@ impl EvidenceRow {
             operator: name(operator.unwrap_or_default()),
             source: name(&item.short_source().unwrap_or_default()),
             at: item.at.map(|at| at.to_string()).unwrap_or_default(),
-            facts: facts.collect(),
+            facts,
+            kernel_facts,
             frames_omitted: item.stack.len() - stack.len(),
             stack,
             highlight,

@@ -116,7 +116,7 @@ fn title(view: View, scene: &Scene, position: usize, count: usize) -> String {
 }
 
 fn step_name(view: View, id: Option<i64>) -> String {
-    id.map_or_else(|| view.say(&text!("no step", "无 step 编号")), |id| format!("step {id}"))
+    id.map_or_else(|| view.say(&text!("unnumbered", "未编号")), |id| format!("step {id}"))
 }
 
 fn steps(view: View, profile: &ProfileSummary) -> Stacks {

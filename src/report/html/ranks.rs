@@ -35,6 +35,7 @@ pub fn overview(view: View) -> Option<(Stacks, DataTable)> {
     listed.sort_by_key(|profile| Reverse(profile.own_time()));
     listed.truncate(view.room.of(MAX_LISTED));
     let table = profile_table(&listed, profiles, view.language);
-    let title = Phrase("The figures, slowest first", "详细数据（最慢的在前）");
+    let title =
+        Phrase("The figures, by time outside collectives", "详细数据（按通信之外的耗时排序）");
     Some((stacks, view.data_table(title, &table, profiles.len() - listed.len())))
 }

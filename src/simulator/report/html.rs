@@ -13,6 +13,7 @@ use crate::text::{Language, Text};
 
 pub const FILE_NAME: &str = "simulator_insight.html";
 const LEAST_ROWS: usize = 20;
+const MAX_CORES: usize = 64;
 /// Of a finding's evidence, and of its advice.
 const MAX_LINES: usize = 20;
 
@@ -70,7 +71,12 @@ impl<'a> Page<'a> {
             headline: headline(&report.verdict.summary, language),
             warnings: Warnings::new(notice, &report.warnings.list, language, room),
             changes: changes.map(table).collect(),
-            cores: report.details.iter().take(room.of(64)).map(part).collect::<Result<_>>()?,
+            cores: report
+                .details
+                .iter()
+                .take(room.of(MAX_CORES))
+                .map(part)
+                .collect::<Result<_>>()?,
             overall: every_core.overall(report).into_iter().map(table).collect(),
         })
     }

@@ -110,7 +110,9 @@ fn among_a_thousand_ranks_the_slow_one_and_the_slow_link_stand_out() {
     let job = summaries(1024, |rank, summary| {
         summary.compute(if rank == 517 { 120.0 } else { 100.0 });
         summary.reduce(WORLD, &Vec::from_iter(0..1024), if rank == 517 { 0.0 } else { 20.0 }, 5.0);
-        for other in [1, 8, 65, 512].map(|hop| (rank + hop) % 1024) {
+        // One rank in 16 has many links, so that there are more cells than tooltips.
+        let hops = if rank % 16 == 12 { 0..18 } else { 0..1 };
+        for other in hops.map(|hop| (rank + 32 * hop + 1) % 1024) {
             summary.link(rank, other, if (rank, other) == (300, 365) { 10.0 } else { 1.0 });
         }
     });
@@ -132,6 +134,10 @@ fn among_a_thousand_ranks_the_slow_one_and_the_slow_link_stand_out() {
         browser.eval("$$('.heat svg')[0].querySelectorAll('rect[class^=heat]').length"),
         1024
     );
+    let cells = "const matrix = $$('.heat svg')[1];
+        [matrix.querySelectorAll('title').length, matrix.querySelector('path').getAttribute('d').match(/M/g).length]";
+    // Each of the 64 rows has 18 cells, and one more for the link from its last rank to the next.
+    assert_eq!(browser.eval(cells), json!([1024, 64 * 19 - 1024]));
     assert!(browser.texts("#ranks ~ .stacks th")[0] == "rank 517");
     assert_eq!(browser.complaints(), [""; 0]);
 }
