@@ -2,7 +2,8 @@
 //!
 //! mimalloc takes about a fifth off a run. It copies a list that grows, though, and keeps the old
 //! one for a while, which for the lists of a large trace adds a third to the peak memory. The
-//! system grows those in place and takes them back at once, so they go there.
+//! system grows those in place and takes them back at once, so they go there. And a run that needs
+//! such a block is one whose peak matters, so mimalloc first gives back what it has spare.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
@@ -23,6 +24,10 @@ macro_rules! of_size {
 // each call passes the caller's guarantees on to the allocator that made the block.
 unsafe impl GlobalAlloc for BySize {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if layout.size() >= LARGE_BYTES {
+            // SAFETY: It may be called at any time outside mimalloc itself.
+            unsafe { libmimalloc_sys::mi_collect(true) };
+        }
         unsafe { of_size!(layout.size() => alloc(layout)) }
     }
 

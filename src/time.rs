@@ -7,6 +7,8 @@ use std::ops::{Add, AddAssign, Sub, SubAssign};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::digits;
+
 /// A length of time. In JSON it is a number of microseconds.
 ///
 /// Arithmetic saturates, so that absurd values in a damaged file cannot cause a panic.
@@ -127,7 +129,14 @@ pub fn parse_micros(text: &[u8]) -> Option<i64> {
 /// The form that profilers write: at most 16 digits, then an optional fraction.
 #[inline]
 pub fn parse_plain_micros(text: &[u8]) -> Option<i64> {
-    let (whole, length) = crate::digits::leading_number(text);
+    if let [whole @ .., b'.', tenths, hundredths, thousandths] = text
+        && let Ok(epoch) = <&[u8; 16]>::try_from(whole)
+    {
+        // Every timestamp has this length, and knowing it spares the loops.
+        let nanos = digits::unsigned(&[*tenths, *hundredths, *thousandths])?;
+        return i64::try_from(digits::unsigned(epoch)? * 1000 + nanos).ok();
+    }
+    let (whole, length) = digits::leading_number(text);
     let fraction = match &text[length..] {
         _ if !(1..=16).contains(&length) => return None,
         [] => &[][..],
