@@ -22,7 +22,7 @@ pub use idle::IdleSlice;
 pub use launch_queue::LaunchQueue;
 pub use origin::{Origins, Site, is_operator};
 pub use overall::{Overall, overall};
-pub use roofline::{Work, Workload};
+pub use roofline::{Roofs, Work, Workload};
 pub use steps::{SetAside, Step, Steps};
 pub use tensors::{Tensor, data_type, tensors};
 pub use verdict::{Bound, Verdict};

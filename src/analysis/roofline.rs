@@ -1,6 +1,10 @@
-//! The arithmetic and the memory traffic of a kernel, from its shapes and data types.
+//! The arithmetic and the memory traffic of a kernel, from its shapes and data types, and the
+//! roofs above them.
 
-use super::tensors::{Tensor, product, tensors};
+use rustc_hash::FxHashMap;
+
+use super::tensors::{Tensor, data_type, product, tensors};
+use crate::config::ChipSpec;
 use crate::model::{Kernel, Profile};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,6 +21,41 @@ pub struct Work {
     pub flops: f64,
     /// Each input and output once.
     pub bytes: f64,
+}
+
+/// The rates that work is held against: the chip's configured peaks, or else the best that the
+/// capture shows. Per nanosecond, FLOPs are GFLOP/s and bytes are GB/s.
+pub struct Roofs<'a> {
+    gflops: FxHashMap<(Workload, &'a str), f64>,
+    pub gb_per_s: f64,
+    /// Whether every roof is from the configuration file.
+    pub configured: bool,
+}
+
+impl<'a> Roofs<'a> {
+    /// Each work comes with its mean time in nanoseconds.
+    pub fn over(works: impl Iterator<Item = (&'a Work, f64)>, chip: &ChipSpec) -> Self {
+        let (mut gflops, mut best_gb_per_s) = (FxHashMap::<_, f64>::default(), 0.0_f64);
+        for (work, nanos) in works {
+            let best = gflops.entry((work.workload, work.data_type.as_str())).or_default();
+            *best = best.max(work.flops / nanos);
+            best_gb_per_s = best_gb_per_s.max(work.bytes / nanos);
+        }
+        let usable = |peak: &f64| peak.is_normal() && *peak > 0.0;
+        let bandwidth = chip.memory_gb_per_s.filter(usable);
+        let mut configured = bandwidth.is_some();
+        for (&(_, name), roof) in &mut gflops {
+            let found = chip.tflops.iter().find(|(spelling, _)| data_type(spelling) == name);
+            let peak = found.map(|(_, tera)| tera * 1e3).filter(usable);
+            (*roof, configured) = (peak.unwrap_or(*roof), configured && peak.is_some());
+        }
+        Self { gflops, gb_per_s: bandwidth.unwrap_or(best_gb_per_s), configured }
+    }
+
+    /// The roof above one of the works that it was made over.
+    pub fn gflops(&self, work: &Work) -> f64 {
+        self.gflops[&(work.workload, work.data_type.as_str())]
+    }
 }
 
 impl Workload {

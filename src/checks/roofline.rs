@@ -2,7 +2,7 @@ use indexmap::IndexMap;
 
 use super::context::KernelKey;
 use super::prelude::*;
-use crate::analysis::{Work, data_type};
+use crate::analysis::{Roofs, Work};
 use crate::stats::round_to;
 
 pub const CHECK: Check = Check {
@@ -31,28 +31,21 @@ fn run(cx: &Context) -> Outcome {
         }
     }
     let mut items = Items::default();
-    // Per nanosecond, FLOPs are GFLOP/s and bytes are GB/s.
     let mut rates = Vec::new();
     for (key, work, members) in shapes.into_iter().filter_map(|(key, shape)| shape.map(|(work, members)| (key, work, members))) {
         members.iter().for_each(|&index| _ = cx.kernel_row(&mut items, index));
         let mean = items.row(key, Item::default).time.0 as f64 / members.len() as f64;
-        rates.push((key, work.flops / mean, work.bytes / mean, work, members));
+        rates.push((key, mean, work, members));
     }
-    let mut best_flops: IndexMap<_, f64> = IndexMap::new();
-    for (_, flops, _, work, _) in &rates {
-        best_flops.entry((work.workload, &work.data_type)).and_modify(|best| *best = best.max(*flops)).or_insert(*flops);
-    }
-    let chip = &cx.config.chip;
-    let peak = |name: &str| chip.tflops.iter().find(|(spelling, _)| data_type(spelling) == name).map(|(_, tera)| tera * 1e3);
-    let bandwidth_roof = chip.memory_gb_per_s.unwrap_or_else(|| rates.iter().map(|rate| rate.2).fold(0.0, f64::max));
-    let (mut slow, mut measured_roof) = (Nanos::ZERO, chip.memory_gb_per_s.is_none());
-    for (key, flops, bytes, work, members) in &rates {
-        measured_roof |= peak(&work.data_type).is_none();
-        let compute_roof = peak(&work.data_type).unwrap_or(best_flops[&(work.workload, &work.data_type)]);
+    let roofs = Roofs::over(rates.iter().map(|(_, mean, work, _)| (work, *mean)), &cx.config.chip);
+    let mut slow = Nanos::ZERO;
+    for (key, mean, work, members) in &rates {
+        let (flops, bytes) = (work.flops / mean, work.bytes / mean);
+        let (compute_roof, bandwidth_roof) = (roofs.gflops(work), roofs.gb_per_s);
         let (of_compute, of_bandwidth) = (flops / compute_roof, bytes / bandwidth_roof);
         let efficiency = of_compute.max(of_bandwidth).min(1.0);
         let item = items.row(*key, Item::default);
-        item.fact("tflops", round_to(flops / 1e3, 3)).fact("gb_per_s", round_to(*bytes, 1)).fact("flops_per_byte", round_to(work.flops / work.bytes, 1));
+        item.fact("tflops", round_to(flops / 1e3, 3)).fact("gb_per_s", round_to(bytes, 1)).fact("flops_per_byte", round_to(work.flops / work.bytes, 1));
         item.fact("efficiency", round_to(efficiency, 3)).fact("limit", if of_compute >= of_bandwidth { "compute" } else { "memory" });
         item.fact("roof_tflops", round_to(compute_roof / 1e3, 3)).fact("roof_gb_per_s", round_to(bandwidth_roof, 1));
         if efficiency < cx.setting(&LOW_EFFICIENCY) {
@@ -61,9 +54,9 @@ fn run(cx: &Context) -> Outcome {
         }
     }
     let (time, limit) = (cx.per_step(slow), percent(cx.setting(&LOW_EFFICIENCY)));
-    let roof = match measured_roof {
-        true => Text::new("the best rates in this capture", "本次采集中的最佳性能"),
-        false => Text::new("the chip's configured peak", "所配置的芯片峰值"),
+    let roof = match roofs.configured {
+        false => Text::new("the best rates in this capture", "本次采集中的最佳性能"),
+        true => Text::new("the chip's configured peak", "所配置的芯片峰值"),
     };
     let detail = text!("Shapes below {limit} of {roof} take {time} per step.", "低于{roof}的 {limit} 的 shape，每个 step 共耗时 {time}。", roof);
     Draft::new(Phrase("Some shapes run far below the roof", "部分 shape 的性能远低于上限"), detail, items)
