@@ -63,6 +63,8 @@ pub fn build(sheets: &[Sheet]) -> Result<Workbook> {
 
 fn build_within(sheets: &[Sheet], max_rows: usize) -> Result<Workbook> {
     let mut workbook = Workbook::new();
+    // The usual level takes a quarter of a small run.
+    workbook.set_zip_compression_level(2);
     for sheet in sheets {
         let (count, room) = (sheet.table.rows.len(), max_rows - 1 - sheet.header_row() as usize);
         for part in 0..count.div_ceil(room).max(1) {

@@ -19,47 +19,28 @@ use crate::read::recording::{
 };
 
 pub fn resolve(file: &Path, mut lanes: Lanes, shared: &SharedNames) -> Result<Recording> {
-    let mut recording = Recording::default();
-    let device = &mut recording.device;
-    let mut tracks = Vec::new();
-    // The lock must not be held while waiting for other threads' work, which may need it.
-    let gpu = {
-        let names = &mut *shared.lock();
-        let legend = Legend::new(&lanes.labels, names);
-        let mut groups: BTreeMap<LaneId, Vec<Collective>> = BTreeMap::new();
-        for ((lane, kind), events) in lanes.slices {
-            match (kind, legend.process(lane, &events, names)) {
-                (SliceKind::Host(layer), _) | (_, Process::Host(layer)) => {
-                    tracks.push((lane.tid, layer, events))
-                }
-                (_, Process::Hardware) => lanes
-                    .device
-                    .extend(events.iter().filter_map(|event| untyped_task(lane, event, names))),
-                (_, Process::Communication) if legend.is_plane(lane) => {
-                    lanes.planes.extend(
-                        events.iter().filter_map(|event| bare_plane_task(lane, event, names)),
-                    );
-                }
-                (_, Process::Communication) => {
-                    drop(groups.insert(lane, legend.collectives(lane, &events, names)))
-                }
-                (_, Process::Overlap) => add_overlap(device, &events, names),
-                (_, Process::Other) => {}
+    let legend = Legend::new(&lanes.labels, &shared.lock());
+    let (mut tracks, mut others) = (Vec::new(), Vec::new());
+    for ((lane, kind), events) in std::mem::take(&mut lanes.slices) {
+        match (kind, legend.process(lane, &events, &shared.lock())) {
+            (SliceKind::Host(layer), _) | (_, Process::Host(layer)) => {
+                tracks.push((lane.tid, layer, events))
             }
+            (_, process) => others.push((lane, process, events)),
         }
-        attach_planes(&mut groups, lanes.planes, &legend);
-        device.collectives = groups.into_values().flatten().collect();
-        add_tasks(device, lanes.device, &legend, names)
-    };
+    }
+    // The lock must not be held while waiting for other threads' work, which may need it.
+    let ((mut device, gpu), host) = rayon::join(
+        || build_device(others, lanes.device, lanes.planes, &legend, &mut shared.lock()),
+        || build_host(file, tracks),
+    );
     device.frequency = lanes.frequency;
     if !lanes.iterations.is_empty() {
         // Only compiled graphs have iterations, though old traces give their tasks no model id.
         device.tasks_mut().for_each(|task| task.model = task.model.or(Some(0)));
     }
-    sort_by_start(&mut device.kernels, |kernel| &kernel.task);
-    sort_by_start(&mut device.collectives, |collective| &collective.task);
-    recording.host = build_host(file, tracks)?;
-    follow_flows(lanes.flows, &mut recording.host, device);
+    let mut recording = Recording { host: host?, device, ..Recording::default() };
+    follow_flows(lanes.flows, &mut recording.host, &mut recording.device);
     recording.memory = gpu_memory(lanes.memory, &recording.host);
     recording.step_marks = lanes
         .iterations
@@ -70,6 +51,38 @@ pub fn resolve(file: &Path, mut lanes: Lanes, shared: &SharedNames) -> Result<Re
         recording.info.format = Format::Kineto;
     }
     Ok(recording)
+}
+
+/// Also says whether the device is a GPU.
+fn build_device(
+    slices: Vec<(LaneId, Process, Vec<HostEvent>)>,
+    mut tasks: Vec<DeviceEvent>,
+    mut planes: Vec<(LaneId, PlaneTask)>,
+    legend: &Legend,
+    names: &mut Names,
+) -> (Device, bool) {
+    let (mut device, mut groups) = (Device::default(), BTreeMap::new());
+    for (lane, process, events) in slices {
+        match process {
+            Process::Hardware => {
+                tasks.extend(events.iter().filter_map(|event| untyped_task(lane, event, names)))
+            }
+            Process::Communication if legend.is_plane(lane) => {
+                planes.extend(events.iter().filter_map(|event| bare_plane_task(lane, event, names)))
+            }
+            Process::Communication => {
+                drop(groups.insert(lane, legend.collectives(lane, &events, names)))
+            }
+            Process::Overlap => add_overlap(&mut device, &events, names),
+            Process::Host(_) | Process::Other => {}
+        }
+    }
+    attach_planes(&mut groups, planes, legend);
+    device.collectives = groups.into_values().flatten().collect();
+    let gpu = add_tasks(&mut device, tasks, legend, names);
+    sort_by_start(&mut device.kernels, |kernel| &kernel.task);
+    sort_by_start(&mut device.collectives, |collective| &collective.task);
+    (device, gpu)
 }
 
 #[derive(Clone, Copy)]
