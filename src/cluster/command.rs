@@ -8,6 +8,8 @@ use serde::Serialize;
 
 use super::conclusion::Conclusion;
 use super::destination::{Destination, Export};
+use super::door::Door;
+use super::mode::{Mode, Work};
 use super::recipes::{self, Ingredients, Options, Recipe};
 use super::tables::{Collector, MATRIX_FILE, OPERATIONS_FILE, Parts};
 use crate::digest::{Inputs, Settings};
@@ -15,9 +17,9 @@ use crate::error::{file_error, usage_error};
 use crate::job::member::Roster;
 use crate::model::Warning;
 use crate::model::tables::Tables;
-use crate::summary::{Identity, Timeline};
+use crate::summary::Timeline;
 use crate::table::Table;
-use crate::text::{Text, ranges, text};
+use crate::text::{Text, text};
 
 const SCHEMA_VERSION: u32 = 1;
 const OUTPUT_FOLDER: &str = "cluster_analysis_output";
@@ -35,19 +37,6 @@ pub struct Request<'a> {
     pub settings: Settings<'a>,
 }
 
-#[derive(Clone, Copy)]
-pub struct Mode {
-    pub name: &'static str,
-    work: Work,
-}
-
-#[derive(Clone, Copy)]
-enum Work {
-    /// The viewer's tables. Only some of them make a recipe, which has a folder for its text.
-    Tables(Parts, Option<&'static str>),
-    Recipe(&'static Recipe),
-}
-
 #[derive(Serialize)]
 pub struct Outcome {
     pub schema_version: u32,
@@ -61,50 +50,6 @@ pub struct Outcome {
     #[serde(skip)]
     pub preview: Option<Table>,
     pub files: Vec<String>,
-}
-
-impl Mode {
-    fn all() -> impl Iterator<Item = Self> {
-        let tables = |name, [steps, groups, operations, matrix]: [bool; 4], folder| Self {
-            name,
-            work: Work::Tables(Parts { steps, groups, operations, matrix }, folder),
-        };
-        let of_tables = [
-            tables("all", [true; 4], None),
-            tables("communication_time", [true, true, true, false], None),
-            tables("communication_matrix", [true, true, false, true], None),
-            tables(
-                "communication_group_map",
-                [false, true, false, false],
-                Some("CommunicationGroupMap"),
-            ),
-            tables(
-                "communication_time_sum",
-                [false, true, true, false],
-                Some("CommunicationTimeSum"),
-            ),
-            tables("communication_matrix_sum", [false, true, false, true], Some("CommMatrixSum")),
-        ];
-        let recipes = recipes::ALL
-            .iter()
-            .map(|recipe| Self { name: recipe.name, work: Work::Recipe(recipe) });
-        of_tables.into_iter().chain(recipes)
-    }
-
-    pub fn names() -> String {
-        Self::all().map(|mode| mode.name).collect::<Vec<_>>().join(", ")
-    }
-
-    pub fn find(name: &str) -> Result<Self> {
-        let wanted = name.replace('-', "_");
-        Self::all().find(|mode| mode.name == wanted).ok_or_else(|| {
-            let cause = match recipes::UNSUPPORTED.contains(&wanted.as_str()) {
-                true => format!("the recipe {wanted} is not supported; the Python tool has it"),
-                false => format!("there is no mode {name:?}"),
-            };
-            usage_error(cause, format_args!("the modes are {}", Self::names()))
-        })
-    }
 }
 
 pub fn run(request: &Request) -> Result<Outcome> {
@@ -262,69 +207,5 @@ impl Request<'_> {
         let mut folder = self.output.or(beside).unwrap_or(self.path).join(OUTPUT_FOLDER);
         folder.extend(inner);
         folder
-    }
-}
-
-/// Lets each wanted rank in once, and afterwards says what was wrong.
-struct Door<'a> {
-    request: &'a Request<'a>,
-    path: &'a Path,
-    paths: BTreeMap<u32, String>,
-    steps: BTreeSet<i64>,
-    repeated: Option<String>,
-    warnings: Vec<Warning>,
-}
-
-impl<'a> Door<'a> {
-    fn new(request: &'a Request, path: &'a Path) -> Self {
-        let (paths, steps, repeated, warnings) = Default::default();
-        Self { request, path, paths, steps, repeated, warnings }
-    }
-
-    fn admit(
-        &mut self,
-        identity: &Identity,
-        steps: impl Iterator<Item = Option<i64>>,
-    ) -> Option<u32> {
-        let Some(rank) = identity.rank else {
-            let message = Text::new("left out: it records no rank", "已跳过：未记录 rank");
-            self.warnings.push(Warning::damage(identity.path.as_ref(), message));
-            return None;
-        };
-        if !self.request.ranks.is_empty() && !self.request.ranks.contains(&rank) {
-            return None;
-        }
-        if let Some(first) = self.paths.insert(rank, identity.path.clone()) {
-            self.repeated
-                .get_or_insert(format!("rank {rank} is both {first} and {}", identity.path));
-            return None;
-        }
-        self.steps.extend(steps.flatten());
-        Some(rank)
-    }
-
-    fn close(self) -> Result<Vec<Warning>> {
-        if let Some(repeated) = self.repeated {
-            let cause = format_args!("it holds more than one job: {repeated}");
-            return Err(file_error(self.path, cause, "pass the folder of one job"));
-        }
-        if self.paths.is_empty() {
-            let remedy = "`cluster` needs the ranks of a distributed job, each with its profiler_info_<rank>.json; for other profiles run `advisor all`";
-            return Err(file_error(self.path, "no usable profile records a rank", remedy));
-        }
-        match self.request.step.filter(|step| !self.steps.contains(step)) {
-            None => Ok(self.warnings),
-            Some(step) => {
-                let known = ranges(&Vec::from_iter(self.steps));
-                let remedy = match known.is_empty() {
-                    true => "it has no numbered steps; leave out --step_id".into(),
-                    false => format!("its steps are {known}"),
-                };
-                Err(usage_error(
-                    format_args!("{}: there is no step {step}", self.path.display()),
-                    remedy,
-                ))
-            }
-        }
     }
 }

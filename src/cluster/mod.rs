@@ -3,9 +3,12 @@
 mod command;
 mod conclusion;
 mod destination;
+mod door;
+mod mode;
 mod recipes;
 mod tables;
 
-pub use self::command::{Mode, Outcome, Request, run};
+pub use self::command::{Outcome, Request, run};
 pub use self::destination::Export;
+pub use self::mode::Mode;
 pub use self::recipes::Options;
