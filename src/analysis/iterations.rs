@@ -20,6 +20,10 @@ const COVERAGE: f64 = 0.5;
 /// The position of each iteration's first kernel, then the position after the last iteration.
 pub fn infer(kernels: &[Kernel]) -> Option<Vec<usize>> {
     let names: Vec<Name> = kernels.iter().map(|kernel| kernel.task.name).collect();
+    // Kernels whose names are lost would all look alike.
+    if 2 * names.iter().filter(|name| name.is_empty()).count() > names.len() {
+        return None;
+    }
     let mut occurrences: IndexMap<(Option<Name>, Name), Vec<usize>, FxBuildHasher> =
         IndexMap::default();
     for (index, &name) in names.iter().enumerate() {

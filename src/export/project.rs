@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::sources::{Choice, Sources};
 use crate::error::{file_error, usage_error};
 use crate::model::Warning;
+use crate::read::input::COPY_AGAIN;
 use crate::read::raw::side_of;
 use crate::read::{InputFile, OUTPUT_FOLDER, Role, VENDOR_FOLDERS, files_under, timestamp_in};
 
@@ -33,8 +34,12 @@ pub fn captures(path: &Path, choice: Choice, warnings: &mut Vec<Warning>) -> Res
         return Err(usage_error(cause, WHAT_TO_PASS));
     }
     let mut homes: BTreeMap<PathBuf, Vec<Entry>> = BTreeMap::new();
+    let mut empty = None;
     for file in files_under(path, warnings)? {
         let role = role_of(&file, file.path == path);
+        if role == Some(Role::Database) && file.size == 0 {
+            empty.get_or_insert(file.path.clone());
+        }
         homes.entry(home_of(&file.path, path)).or_default().push(Entry { file, role });
     }
     homes.retain(|_, entries| entries.iter().any(|entry| is_telling(entry, path)));
@@ -44,6 +49,9 @@ pub fn captures(path: &Path, choice: Choice, warnings: &mut Vec<Warning>) -> Res
         .filter(Sources::has_files)
         .collect();
     if captures.is_empty() {
+        if let Some(database) = empty {
+            return Err(file_error(&database, "the file is empty", COPY_AGAIN));
+        }
         let cause = match warnings.first() {
             Some(warning) => format!("no profile found; {}: {}", warning.file, warning.message.en),
             None => "no profile found in it".into(),

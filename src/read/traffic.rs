@@ -50,6 +50,7 @@ pub fn read(file: &InputFile) -> Result<(Tables, Vec<Warning>)> {
                 "the JSON is damaged ({cause}); the links before that are used",
                 "JSON 已损坏（{cause}）；使用损坏处之前的链路数据"
             ),
+            0 => text!("the JSON is damaged ({cause})", "JSON 已损坏（{cause}）"),
             kept => text!(
                 "the JSON is damaged ({cause}); the {kept} collectives before that are used",
                 "JSON 已损坏（{cause}）；使用损坏处之前的 {kept} 个通信算子"

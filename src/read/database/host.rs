@@ -111,7 +111,7 @@ fn framework(source: Source) -> (Tracks, Vec<Link>) {
             links.extend(connected.map(|connection| Link { connection, tid, start: span.start }));
             tracks.entry((tid, layer)).or_default().push(HostEvent::new(
                 span,
-                source.name(name),
+                source.given_name(name),
                 detail,
                 correlation,
             ));
@@ -188,7 +188,7 @@ fn runtime(source: Source) -> Tracks {
         "CANN_API",
         columns,
         |[start, end, thread, connection, name, kind]| {
-            let key = (kind.integer().unwrap_or(0), source.name(name));
+            let key = (kind.integer().unwrap_or(0), source.given_name(name));
             let name = *full_names.entry(key).or_insert_with(|| prefixed(key.0, key.1));
             let event = HostEvent::new(
                 start.until(end)?,

@@ -6,6 +6,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use crate::model::{Core, Counters, Kernel, Name, StepMark, Task, Tensors};
 use crate::read::intern::SharedNames;
 use crate::read::sqlite::{Database, Field, is_dynamic};
+use crate::text::Text;
 
 /// Interned strings by their id in `STRING_IDS`.
 pub struct Strings(FxHashMap<i64, Name>);
@@ -49,6 +50,23 @@ impl Source<'_> {
     #[inline]
     pub fn name(self, field: Field) -> Name {
         field.integer().and_then(|id| self.strings.0.get(&id).copied()).unwrap_or_default()
+    }
+
+    /// The name of a kernel or a call, which must be there if the cell refers to one.
+    #[inline]
+    pub fn given_name(self, field: Field) -> Name {
+        let Some(id) = field.id() else { return Name::default() };
+        self.strings.0.get(&id.into()).copied().unwrap_or_else(|| self.lost_name())
+    }
+
+    #[cold]
+    fn lost_name(self) -> Name {
+        let message = Text::new(
+            "table STRING_IDS lacks the names of some kernels or calls",
+            "表 STRING_IDS 缺少部分 kernel 或调用的名称",
+        );
+        self.database.note_damage("names", message);
+        Name::default()
     }
 
     /// Looks up what `derive` makes of a string, working it out once per string.
@@ -132,7 +150,7 @@ impl Source<'_> {
             let [inputs, outputs] = Tensors::sides(tensors.map(|part| self.name(part)));
             let core = self.name(core);
             let kernel = Kernel {
-                task: Task { name: self.name(name), ..Task::default() },
+                task: Task { name: self.given_name(name), ..Task::default() },
                 op_type: self.name(op_type),
                 core: core_of(core),
                 dynamic: dynamic_of(self.name(state)),
