@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::compare::{Benchmark, Snapshot};
 use crate::digest::{Inputs, Settings};
-use crate::output::file::Staged;
+use crate::output::file::{Staged, free_time};
 use crate::report::{self, Combiner, Report};
 use crate::text::Language;
 
@@ -38,13 +38,14 @@ pub fn advise(request: &Request) -> Result<Report> {
 
 /// Writes the page, the workbook and any tuning file, all or none, and returns their paths.
 pub fn write_files(report: &Report, folder: &Path, language: Language) -> Result<Vec<PathBuf>> {
-    let time = jiff::ZonedDateTime::now().strftime("%Y%m%d%H%M%S");
     let (page, workbook) = rayon::join(
         || report::html::render(report, language),
         || report::workbook::render(report, language),
     );
+    let page_path = |time: &str| folder.join(format!("mstt_advisor_{time}.html"));
+    let time = free_time(jiff::ZonedDateTime::now().datetime(), page_path);
     let mut files = vec![
-        Staged::bytes(&folder.join(format!("mstt_advisor_{time}.html")), page?.as_bytes())?,
+        Staged::bytes(&page_path(&time), page?.as_bytes())?,
         Staged::bytes(&folder.join(format!("log/mstt_advisor_{time}.xlsx")), &workbook?)?,
     ];
     if let Some(kernels) = report::tuning::render(report) {

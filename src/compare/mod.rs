@@ -26,7 +26,7 @@ pub use self::sheets::{Matching, Selection, Topic};
 use self::side::Side;
 pub use self::side::Snapshot;
 use crate::digest::{Inputs, Settings, analyse};
-use crate::output::file::Staged;
+use crate::output::file::{Staged, free_time};
 use crate::output::workbook::Sheet;
 use crate::text::Language;
 
@@ -84,11 +84,14 @@ pub fn write_files(
     folder: &Path,
     language: Language,
 ) -> Result<Vec<PathBuf>> {
-    let time = jiff::Timestamp::now().strftime("%Y%m%d%H%M%S");
-    let path = |extension| folder.join(format!("performance_comparison_result_{time}.{extension}"));
+    let page = render::html::page(comparison, language)?;
+    let workbook = render::workbook::bytes(comparison, sheets, language)?;
+    let path = |time: &str, end| folder.join(format!("performance_comparison_result_{time}.{end}"));
+    let now = jiff::tz::TimeZone::UTC.to_datetime(jiff::Timestamp::now());
+    let time = free_time(now, |time| path(time, "html"));
     let files = [
-        Staged::bytes(&path("html"), render::html::page(comparison, language)?.as_bytes())?,
-        Staged::bytes(&path("xlsx"), &render::workbook::bytes(comparison, sheets, language)?)?,
+        Staged::bytes(&path(&time, "html"), page.as_bytes())?,
+        Staged::bytes(&path(&time, "xlsx"), &workbook)?,
     ];
     files.into_iter().map(Staged::publish).collect()
 }

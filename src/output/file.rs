@@ -61,6 +61,18 @@ impl Staged {
     }
 }
 
+/// `YYYYMMDDhhmmss` for a file's name. Runs take less than a second, so a time for which `path`
+/// exists gives way to the next.
+pub fn free_time(mut time: jiff::civil::DateTime, path: impl Fn(&str) -> PathBuf) -> String {
+    loop {
+        let digits = time.strftime("%Y%m%d%H%M%S").to_string();
+        if !path(&digits).exists() {
+            return digits;
+        }
+        time += std::time::Duration::from_secs(1);
+    }
+}
+
 /// Fails if an output would replace an input, another output or a folder. `flag` moves them.
 pub fn ensure_apart(outputs: &[&Path], inputs: &[&Path], flag: &str) -> Result<()> {
     let inputs: Vec<PathBuf> = inputs.iter().flat_map(fs::canonicalize).collect();
