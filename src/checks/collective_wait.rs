@@ -81,8 +81,8 @@ fn draft<K: std::hash::Hash + Eq>(cx: &Context, rank: Option<u32>, mut items: It
         worst.event = Some(call);
     }
     let look = text!(
-        "The cause is on {peer}, not here: analyse its profile for a slow dataloader, host or kernel, or a larger share of the work.",
-        "根因在 {peer} 而不在本卡：请分析它的 profile，查看是否存在取数慢、主机慢、kernel 慢或负载更重的情况。",
+        "The cause is not here. Analyse the profile of {peer} for a slow dataloader, host or kernel, a larger share of the work, or a wait of its own for another rank.",
+        "根因不在本卡。请分析 {peer} 的 profile，查看是否存在取数慢、主机慢、kernel 慢、负载更重，或它也在等待其他 rank 的情况。",
         peer
     );
     let pipelined = cx.profile.info.parallelism.get("pipeline_model_parallel_size").is_some_and(|&stages| stages > 1);

@@ -32,22 +32,22 @@ fn run(cx: &Context) -> Outcome {
     )
     .advise([
         Phrase(
-            "Copy the next batch from pinned memory with non_blocking=True on a second stream, while this one computes.",
-            "在计算当前 batch 的同时，用另一条 stream 以 non_blocking=True 从锁页内存拷贝下一个 batch。",
+            "Copy the next batch on a second stream while this one computes. That needs pinned memory and non_blocking=True.",
+            "在计算当前 batch 的同时，用另一条 stream 拷贝下一个 batch；这需要锁页内存和 non_blocking=True。",
         ),
         Phrase("Copy less: send images as uint8 and convert them on the device.", "减少拷贝量：例如以 uint8 传输图像，再在设备上转换类型。"),
     ]);
     let unexplained = Draft::new(
         Phrase("The device is idle, and the capture cannot say why", "设备空闲，但采集数据无法说明原因"),
         text!(
-            "No task runs for {unknown} per step, and there are no host events for that time. The evidence lists the tasks that end the gaps.",
-            "每个 step 有 {unknown} 没有任务执行，且这段时间没有主机侧事件。证据列出了结束这些空闲的任务。"
+            "No task runs for {unknown} per step, and there are no host events for that time. The evidence lists the tasks that end the gaps, where they are known.",
+            "每个 step 有 {unknown} 没有任务执行，且这段时间没有主机侧事件。证据列出了结束这些空闲的任务（如有记录）。"
         ),
         gaps(cx, Cause::IdleUnknown),
     )
     .advise([Phrase(
-        "A slow host is the usual cause. Pass the trace or the database too, or profile again with ProfilerActivity.CPU, to see the operators and lines behind it.",
-        "最常见的原因是主机侧过慢。请同时提供 trace 或数据库，或加入 ProfilerActivity.CPU 重新采集，以定位到算子和源码行。",
+        "A slow host is the usual cause. To see the operators and lines behind it, profile with ProfilerActivity.CPU, and keep the trace or the database.",
+        "最常见的原因是主机侧过慢。如需定位到算子和源码行，请在采集时加入 ProfilerActivity.CPU，并保留 trace 或数据库。",
     )]);
     let between = Draft::new(
         Phrase("The device pauses between tasks that it already has", "设备在已下发的任务之间停顿"),
@@ -67,8 +67,8 @@ fn gaps(cx: &Context, cause: Cause) -> impl Iterator<Item = Item> {
     let mut items = Items::default();
     for slice in cx.analysis.counted_idle().filter(|slice| slice.cause == cause) {
         let task = if device.unordered {
- None 
-} else if cause == Cause::IdleCopy {
+            None
+        } else if cause == Cause::IdleCopy {
             device.copies[..device.copies.partition_point(|copy| copy.span.start <= slice.span.start)].last()
         } else {
             let kernel = device.kernels.get(device.kernels.partition_point(|kernel| kernel.task.span.start < slice.span.end));

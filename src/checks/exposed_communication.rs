@@ -45,7 +45,7 @@ fn run(cx: &Context) -> Outcome {
         items.extend(summarised(cx).inspect(|item| unsplit = item.time));
     }
     let exposed = cx.per_step(moving + unsplit);
-    let mut detail = text!("Collectives run with no kernel beside them for {exposed} per step, waits for a known peer aside.", "除去已确认的等待，每个 step 有 {exposed} 的通信没有 kernel 与之并行。");
+    let mut detail = text!("Apart from known waits, collectives run with no kernel beside them for {exposed} per step.", "除去已确认的等待，每个 step 有 {exposed} 的通信没有 kernel 与之并行。");
     if unsplit.is_positive() {
         let unsplit = cx.per_step(unsplit);
         detail = detail.then(text!(
@@ -57,6 +57,11 @@ fn run(cx: &Context) -> Outcome {
         "First find out how much is waiting: pass a whole capture of Level1 or above, or analyse all the ranks together.",
         "先确认其中有多少是等待：请提供 Level1 及以上的完整采集，或把所有 rank 放在一起分析。",
     );
+    let on_a_gpu = Phrase(
+        "First find out how much is waiting: analyse the traces of all the ranks, and look for one that is late.",
+        "先确认其中有多少是等待：请分析所有 rank 的 trace，查看是否有 rank 迟到。",
+    );
+    let split_first = if cx.require_npu().is_ok() { split_first } else { on_a_gpu };
     Draft::new(Phrase("Communication is not hidden behind computing", "通信没有被计算掩盖"), detail, items)
         .advise((unsplit > moving).then_some(split_first))
         .advise([

@@ -45,7 +45,7 @@ fn run(cx: &Context) -> Outcome {
     let kernels: Vec<Nanos> = cx.analysis.kernels().map(|(_, kernel)| kernel.task.span.duration()).collect();
     let (count, mean) = (cx.count_per_step(kernels.len()), kernels.iter().copied().sum::<Nanos>().per(kernels.len()));
     let mut detail = text!(
-        "The device is idle for {dispatching} per step while the host dispatches operators, and for {elsewhere} while it runs other code. A step has {count} kernels of {mean} on average.",
+        "The device is idle for {dispatching} per step while the host dispatches operators, and for {elsewhere} while it runs other code. Kernels per step: {count}, of {mean} on average.",
         "每个 step 中，主机下发算子时设备空闲 {dispatching}，主机执行其他代码时设备空闲 {elsewhere}。每个 step 有 {count} 个 kernel，平均耗时 {mean}。"
     );
     if cx.profile.names.has_stacks() || cx.profile.host.has(Layer::Python) {
@@ -68,8 +68,8 @@ const FEWER_LAUNCHES: Phrase = Phrase(
     "让每次下发带给设备更多工作：增大 batch，使用融合算子或 foreach 算子，shape 固定时可使用图模式。",
 );
 const MOVE_CODE: Phrase = Phrase(
-    "Take the Python work at the lines in the evidence out of the step, or move it behind a long kernel's launch.",
-    "把证据中各行的 Python 处理移出 step，或挪到长耗时 kernel 下发之后执行。",
+    "Take the host work that the evidence points to out of the step, or move it behind a long kernel's launch.",
+    "把证据所指的主机侧处理移出 step，或挪到长耗时 kernel 下发之后执行。",
 );
 const TUNE_QUEUE: Phrase = Phrase(
     "Move more of each launch to the queue's thread, and pin the process to cores near its NPU.",

@@ -63,8 +63,8 @@ impl Conclusion {
             ),
         };
         answer.then(text!(
-            "A step takes {step} on {ranks}.",
-            "共 {count} 个 rank，每个 step 耗时 {step}。"
+            "On the {ranks} captured, a step takes {step} from its first task to its last.",
+            "在已采集的 {count} 个 rank 上，每个 step 从首个任务到最后一个任务耗时 {step}。"
         ))
     }
 

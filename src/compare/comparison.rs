@@ -58,7 +58,7 @@ impl Comparison {
         let damaged = warnings.each_ref().map(|own| own.iter().any(|warning| warning.damage));
         reasons.extend(sides_where(damaged).map(|side| {
             text!(
-                "The capture is partial on {side}; see the warnings.",
+                "Data is missing from {side}; see the warnings.",
                 "{side}存在不完整的数据，详见告警。",
                 side
             )

@@ -14,7 +14,7 @@ use crate::digest::{Diagnosis, Portrait, ProfileSummary};
 use crate::job::{Job, Roster, links};
 use crate::model::Warning;
 use crate::stats::round_to;
-use crate::text::text;
+use crate::text::{Phrase, Text, text};
 use crate::time::Nanos;
 
 /// Up to this many profiles, every finding keeps all its evidence until the end.
@@ -76,7 +76,7 @@ impl Combiner {
         checks.values_mut().for_each(|results| results.sort_by_key(|result| result.status));
         Report {
             schema_version: SCHEMA_VERSION,
-            verdict: with_culprit(verdict(&profiles), &findings),
+            verdict: with_culprit(verdict(&profiles, &jobs), &findings),
             partial: warnings.iter().any(|warning| warning.damage),
             warnings: warnings.into_iter().collect(),
             profiles,
@@ -139,23 +139,43 @@ fn with_culprit(verdict: Verdict, findings: &[Finding]) -> Verdict {
     Verdict { summary: opening.then(verdict.summary), ..verdict }
 }
 
-fn verdict(profiles: &[ProfileSummary]) -> Verdict {
+fn verdict(profiles: &[ProfileSummary], jobs: &[JobSummary]) -> Verdict {
     let measured: Vec<&ProfileSummary> =
         profiles.iter().filter(|profile| profile.ledger.total().is_positive()).collect();
     let judged = measured.iter().any(|profile| profile.verdict.bound != Bound::Unknown);
-    match measured[..] {
-        [_, _, ..] if judged => {
-            let count = measured.len();
-            let Verdict { bound, summary } =
-                Verdict::of(&Ledger::mean(measured.iter().map(|profile| &profile.ledger)));
-            Verdict {
-                bound,
-                summary: summary.then(text!(
-                    "This is the mean of {count} profiles.",
-                    "以上为 {count} 份 profile 的平均值。"
-                )),
-            }
-        }
-        _ => measured.first().copied().unwrap_or(&profiles[0]).verdict.clone(),
+    if measured.len() < 2 || !judged {
+        return measured.first().copied().unwrap_or(&profiles[0]).verdict.clone();
     }
+    let mean = Verdict::of(&Ledger::mean(measured.iter().map(|profile| &profile.ledger)));
+    let count = measured.len();
+    let workloads = profiles.len() - jobs.iter().map(|job| job.ranks.len() - 1).sum::<usize>();
+    let summary = match workloads {
+        1 => mean.summary.then(text!(
+            "This is the mean of {count} profiles.",
+            "以上为 {count} 份 profile 的平均值。"
+        )),
+        _ => separate(workloads, &measured),
+    };
+    Verdict { summary, ..mean }
+}
+
+/// The mean of unrelated steps would describe none of them.
+fn separate(workloads: usize, profiles: &[&ProfileSummary]) -> Text {
+    let kinds = [
+        (Bound::Host, Phrase("host-bound", "受主机限制")),
+        (Bound::Compute, Phrase("compute-bound", "受计算限制")),
+        (Bound::Communication, Phrase("communication-bound", "受通信限制")),
+        (Bound::Unknown, Phrase("unexplained", "瓶颈不明")),
+    ];
+    let counts = kinds.into_iter().filter_map(|(bound, Phrase(en, zh))| {
+        let count = profiles.iter().filter(|profile| profile.verdict.bound == bound).count();
+        (count > 0).then(|| (format!("{count} {en}"), format!("{count} 份{zh}")))
+    });
+    let (en, zh): (Vec<String>, Vec<String>) = counts.unzip();
+    let counts = Text::new(en.join(", "), zh.join("，"));
+    text!(
+        "These are {workloads} separate workloads. Their profiles: {counts}. Pass one of them for its own verdict.",
+        "共有 {workloads} 个相互独立的任务。其 profile 中：{counts}。单独指定其中一个即可得到它的结论。",
+        counts
+    )
 }

@@ -5,12 +5,12 @@ use std::cmp::Reverse;
 use indexmap::IndexMap;
 
 use super::Report;
-use crate::analysis::{Bound, Cause, Ledger, SetAside};
+use crate::analysis::{Cause, Ledger, SetAside};
 use crate::checks::{Evidence, Finding, Status};
 use crate::digest::ProfileSummary;
 use crate::stats::round_to;
 use crate::table::{Table, row};
-use crate::text::{Language, Text, counted, percent, ranges, text};
+use crate::text::{Language, Phrase, Text, counted, percent, ranges, text};
 use crate::time::Nanos;
 
 impl ProfileSummary {
@@ -99,25 +99,22 @@ pub fn profile_table(
     all: &[ProfileSummary],
     language: Language,
 ) -> Table {
-    let headers = language.pick(
-        ["profile", "step", "computing", "waiting", "transfer", "idle", "kernels"],
-        ["profile", "step", "计算", "通信等待", "通信传输", "空闲", "kernel 数"],
+    let has_unsplit = shown.iter().any(|profile| profile.ledger[Cause::CommUnsplit].is_positive());
+    let mut busy = vec![
+        (Cause::Compute, Phrase("computing", "计算")),
+        (Cause::CommWait, Phrase("waiting", "通信等待")),
+        (Cause::CommTransfer, Phrase("transfer", "通信传输")),
+    ];
+    busy.extend(
+        has_unsplit.then_some((Cause::CommUnsplit, Phrase("waiting or transfer", "等待或传输"))),
     );
-    let mut rows = Table::new(headers);
+    let headers = busy.iter().map(|(_, header)| header.get(language));
+    let last = language.pick(["idle", "kernels"], ["空闲", "kernel 数"]);
+    let mut rows = Table::new(["profile", "step"].into_iter().chain(headers).chain(last));
     for profile in shown {
-        let ledger = &profile.ledger;
-        let (computing, waiting, communicating) = (
-            ledger[Cause::Compute],
-            ledger[Cause::CommWait],
-            ledger.bound_by(Bound::Communication),
-        );
-        let times = [
-            profile.step,
-            computing,
-            waiting,
-            communicating - waiting,
-            ledger.total() - computing - communicating,
-        ];
+        let parts = || busy.iter().map(|&(cause, _)| profile.ledger[cause]);
+        let idle = profile.ledger.total() - parts().sum();
+        let times = [profile.step].into_iter().chain(parts()).chain([idle]);
         rows.push(
             row![profile.label(all)]
                 .into_iter()

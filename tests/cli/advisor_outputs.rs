@@ -308,3 +308,28 @@ fn the_report_does_not_depend_on_the_number_of_threads() {
     };
     assert_eq!(with("1"), with("7"));
 }
+
+#[test]
+fn runs_within_a_second_keep_each_others_reports() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = r#"
+        msprof-analyze demo demo
+        # The next minute's names are taken, whichever second this is.
+        for later in {0..60}; do
+            time=$(date -d "$later seconds" +%Y%m%d%H%M%S)
+            echo kept | tee {mstt_advisor,performance_comparison_result}_$time.html
+        done >/dev/null
+        before=$(ls *.html | wc -l)
+        msprof-analyze advisor all -d demo/slow && msprof-analyze compare -d demo/slow -bp demo/fixed
+        echo "lost $((before - $(grep -lx kept *.html | wc -l))), new $(($(ls *.html | wc -l) - before))""#;
+    let run = Run::of(crate::support::shell(script).env("TZ", "UTC").current_dir(&folder));
+    assert!(run.stdout.ends_with("lost 0, new 2\n"), "{}{}", run.stdout, run.stderr);
+}
+
+#[test]
+fn separate_workloads_are_counted_and_not_averaged() {
+    let both = demo("slow").ancestors().nth(2).unwrap().to_owned();
+    let summary = &advisor(&both, &["--json"]).json()["verdict"]["summary"];
+    let expected = "These are 2 separate workloads. Their profiles: 1 host-bound, 1 compute-bound.";
+    assert!(summary.as_str().unwrap().starts_with(expected), "{summary}");
+}

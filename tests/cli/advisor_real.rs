@@ -252,3 +252,24 @@ fn misaligned_collectives_are_those_that_the_python_tool_lists() {
             .all(|check| finding(&report, check).is_none())
     );
 }
+
+#[test]
+fn communication_that_cannot_be_split_is_not_shown_as_transfer() {
+    let Some(ranks) = reference("data/pytorch/text/level0") else { return };
+    let printed = advisor(&ranks, &[]).stdout;
+    let mut table = printed.lines().skip_while(|line| !line.contains("waiting or transfer"));
+    let cells: Vec<&str> = table.nth(1).unwrap().split("  ").map(str::trim).collect();
+    let cells: Vec<&str> = cells.into_iter().filter(|cell| !cell.is_empty()).collect();
+    assert_eq!(cells[3..6], ["0 ms", "0 ms", "81.5 ms"], "{printed}");
+}
+
+#[test]
+fn a_database_without_its_names_is_partial_and_gets_no_iterations() {
+    let Some(rank) = reference("data/pytorch/db/level2/rank0_ascend_pt") else { return };
+    let copy = copy_of(&rank);
+    let database = copy.path().join("ASCEND_PROFILER_OUTPUT/ascend_pytorch_profiler_0.db");
+    let damage = "DELETE FROM STRING_IDS; DELETE FROM STEP_TIME";
+    rusqlite::Connection::open(database).unwrap().execute_batch(damage).unwrap();
+    advisor(copy.path(), &["--strict"]).assert_fails(1, &["STRING_IDS lacks the names"]);
+    assert_eq!(list(&report(copy.path())["profiles"][0], "steps").len(), 1);
+}

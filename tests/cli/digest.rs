@@ -41,9 +41,10 @@ fn real_profiles_and_their_digests_give_the_same_results() {
             let [direct, digested] = [&input, digests.path()].map(|path| {
                 let (run, output) = cluster(path, &["-m", mode, "--export_type", "text"]);
                 // `all` opens no timeline, so only a digest can tell it that one is damaged.
-                let lines = run.stdout.split("Written:").next().unwrap().lines();
-                let is_notice = |line: &str| mode == "all" && line.starts_with("The result is");
-                let verdict: String = lines.filter(|line| !is_notice(line)).collect();
+                let mut verdict = run.stdout.split("Written:").next().unwrap().replace('\n', " ");
+                if mode == "all" {
+                    verdict = verdict.replace(" The result is partial; see the warnings.", "");
+                }
                 (run.status, verdict, contents(output.path()))
             });
             assert!(

@@ -148,7 +148,7 @@ fn unlike_captures_are_not_judged() {
     assert_inconclusive(base.path(), other_level.path(), "Level1 and the comparison at Level2");
 
     edit(&cut.path().join(TRACE), |text| text[..text.len() - 50].to_owned());
-    assert_inconclusive(base.path(), cut.path(), "partial on the comparison");
+    assert_inconclusive(base.path(), cut.path(), "missing from the comparison");
     assert_partial(&result(base.path(), cut.path()), &["trace_view.json"]);
     compare(base.path(), cut.path(), &["--strict"]).run.assert_fails(1, &["partial"]);
 
