@@ -3,20 +3,33 @@
 //! mimalloc takes about a fifth off a run. It copies a list that grows, though, and keeps the old
 //! one for a while, which for the lists of a large trace adds a third to the peak memory. The
 //! system grows those in place and takes them back at once, so they go there. And a run that needs
-//! such a block is one whose peak matters, so mimalloc first gives back what it has spare.
+//! such a block is one whose peak matters, so from then on mimalloc keeps nothing spare.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::Once;
 
+use libmimalloc_sys::{mi_collect, mi_option_purge_delay, mi_option_set};
 use mimalloc::MiMalloc;
 
 const LARGE_BYTES: usize = 8 << 20;
 
 pub struct BySize;
 
+fn for_large_blocks() -> System {
+    static FIRST: Once = Once::new();
+    // SAFETY: Neither call moves or frees a block that is in use. The option is one word, which
+    // only this thread writes; another that still sees the old value merely waits longer.
+    FIRST.call_once(|| unsafe {
+        mi_collect(true);
+        mi_option_set(mi_option_purge_delay, 0);
+    });
+    System
+}
+
 /// Calls a method of the allocator that blocks of a size belong to.
 macro_rules! of_size {
     ($size:expr => $($call:tt)*) => {
-        if $size < LARGE_BYTES { MiMalloc.$($call)* } else { System.$($call)* }
+        if $size < LARGE_BYTES { MiMalloc.$($call)* } else { for_large_blocks().$($call)* }
     };
 }
 
@@ -24,10 +37,6 @@ macro_rules! of_size {
 // each call passes the caller's guarantees on to the allocator that made the block.
 unsafe impl GlobalAlloc for BySize {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        if layout.size() >= LARGE_BYTES {
-            // SAFETY: It may be called at any time outside mimalloc itself.
-            unsafe { libmimalloc_sys::mi_collect(true) };
-        }
         unsafe { of_size!(layout.size() => alloc(layout)) }
     }
 
