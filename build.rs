@@ -7,7 +7,8 @@ use std::process::Command;
 
 fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
-    let registry = format!("registry! {{\n{}{}}}\n", check_list("rank"), check_list("job"));
+    let lists = ["rank", "kernel", "job"].map(check_list).concat();
+    let registry = format!("registry! {{\n{lists}}}\n");
     std::fs::write(out.join("registry.rs"), registry).expect("cannot write to OUT_DIR");
     compile_preload(&out.join("preload.so"));
 }

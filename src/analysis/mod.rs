@@ -6,16 +6,15 @@ mod cause;
 mod host_activity;
 mod idle;
 mod kernel_class;
+mod kernels;
 pub mod module_tree;
 mod name_matcher;
 mod open_frames;
 mod origin;
 mod overall;
 pub mod replay;
-mod roofline;
 pub mod scope;
 mod steps;
-mod tensors;
 mod top_kernels;
 mod verdict;
 
@@ -24,14 +23,13 @@ pub use cause::{Cause, Ledger};
 pub use host_activity::{HostActivity, Segment};
 pub use idle::IdleSlice;
 pub use kernel_class::{KernelDetails, Pass};
+pub use kernels::*;
 pub use open_frames::{is_profiler_frame, split_frame};
 pub use origin::{Origins, Site, is_operator};
 pub use overall::{Breakdown, DeviceWork, Overall, overall};
-pub use roofline::{Roofs, Work, Workload};
 pub use steps::{
     BENCHMARK_KERNELS, COMMON_KERNELS, SIZE_DISTANCE, SetAside, Step, StepBasis, Steps,
 };
-pub use tensors::{Tensor, data_type, tensors};
 pub use top_kernels::TopKernel;
 pub use verdict::{Bound, Verdict};
 

@@ -1,9 +1,10 @@
-//! The advisor's checks. A check is one file in `rank/` or `job/`, and one `pub mod` line there.
-//! It does no I/O and sees no other check's findings. It returns drafts that describe a fix, and
-//! `engine` has the replay price them.
+//! The advisor's checks. A check is one file in `rank/`, `kernel/` or `job/`, and one `pub mod` line
+//! there. It does no I/O and sees no other check's findings. It returns drafts that describe a fix,
+//! and `engine` has the replay price them.
 
 mod engine;
 mod job;
+mod kernel;
 mod rank;
 #[cfg(test)]
 mod tests;

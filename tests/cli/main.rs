@@ -31,6 +31,7 @@ mod inputs_fields;
 mod inputs_layouts;
 mod inputs_streams;
 mod integration;
+mod kernels;
 mod layers;
 mod manual;
 mod record;

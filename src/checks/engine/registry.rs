@@ -12,7 +12,7 @@ use super::sheet::Sheet;
 use crate::analysis::Cause;
 use crate::base::error::{file_error, usage_error};
 use crate::base::text::{Phrase, clip};
-use crate::checks::{job, rank};
+use crate::checks::{job, kernel, rank};
 use crate::config::Config;
 
 pub struct Check {
@@ -96,7 +96,7 @@ macro_rules! registry {
     };
 }
 
-// `build.rs` writes the call of `registry!` from the `pub mod` lines of `rank/` and `job/`. Those
+// `build.rs` writes the call of `registry!` from the `pub mod` lines of the three folders. Those
 // lines are outside any macro, so `cargo fmt` finds the files.
 include!(concat!(env!("OUT_DIR"), "/registry.rs"));
 
@@ -111,12 +111,15 @@ const RETIRED: Check = Check {
 };
 
 impl CheckId {
-    /// In order of precedence. The checks on a job name the causes of slow communication, so they
-    /// come before a rank's own checks on communication.
+    /// In order of precedence. What is wrong with a kernel comes before fusing it. The checks on a
+    /// job name the causes of slow communication, so they come before a rank's own.
     pub fn all() -> impl Iterator<Item = Self> {
-        let is_earlier = |id: &&Self| id.definition().family != Family::Communication;
-        let (earlier, later) = RANK.split_at(RANK.iter().take_while(is_earlier).count());
-        earlier.iter().chain(JOB).chain(later).copied()
+        let split = |ids: &'static [Self], first: Self| {
+            ids.split_at(ids.iter().take_while(|&&id| id != first).count())
+        };
+        let (stalls, rest) = split(RANK, Self::DynamicShape);
+        let (launching, communication) = split(rest, Self::CollectiveWait);
+        [stalls, KERNEL, launching, JOB, communication].into_iter().flatten().copied()
     }
 
     /// The part of the ledger that it is about.

@@ -1,9 +1,9 @@
 use rustc_hash::FxHashMap;
 
-use super::pipes::Pipes;
 use super::prelude::*;
 use crate::base::stats::ratio;
 use crate::base::text::clip;
+use crate::checks::kernel::Pipes;
 use crate::model::{Collective, Layer, Name};
 
 pub const CHECK: Check = Check {

@@ -11,15 +11,6 @@ pub mod memory_ops;
 pub mod syncbn;
 pub mod conjectured_gc;
 pub mod sync_stream;
-pub mod aicpu;
-pub mod frequency;
-pub mod layout_conversion;
-pub mod block_dim;
-pub mod op_bound;
-pub mod aicore_cube;
-pub mod aicore_fa;
-pub mod aicore_vector;
-pub mod roofline;
 pub mod dynamic_shape;
 pub mod affinity_api;
 pub mod graph_fusion;
@@ -37,6 +28,5 @@ pub mod peak_memory;
 
 mod allocator;
 mod host_stalls;
-mod pipes;
 
 use super::prelude;

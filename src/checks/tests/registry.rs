@@ -4,7 +4,7 @@ use super::*;
 #[test]
 fn every_file_that_defines_a_check_is_registered() {
     let mut defined = Vec::new();
-    for folder in ["src/checks/rank", "src/checks/job"] {
+    for folder in ["src/checks/rank", "src/checks/kernel", "src/checks/job"] {
         for file in Path::new(env!("CARGO_MANIFEST_DIR")).join(folder).read_dir().unwrap() {
             let path = file.unwrap().path();
             if std::fs::read_to_string(&path).unwrap().contains("const CHECK:") {

@@ -1,0 +1,17 @@
+//! The checks on how well a rank's kernels run, in order of precedence. Each `pub mod` line
+//! registers one.
+
+pub mod aicpu;
+pub mod frequency;
+pub mod layout_conversion;
+pub mod block_dim;
+pub mod op_bound;
+pub mod aicore_cube;
+pub mod aicore_fa;
+pub mod aicore_vector;
+pub mod roofline;
+
+mod pipes;
+
+pub(super) use self::pipes::Pipes;
+use super::prelude;

@@ -1,0 +1,1 @@
+//! The `kernels` subcommand, and the advisor's judgement of kernels.
