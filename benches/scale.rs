@@ -5,6 +5,8 @@
 #[path = "support/constructed.rs"]
 mod constructed;
 mod support;
+#[path = "../tests/synthetic/mod.rs"]
+mod synthetic;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -12,6 +14,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use support::{binary, grown, is_wanted, made_once, measure, reference, scratch};
+use synthetic::player::{Server, traffic};
 
 fn repeated(steps: &str) -> Result<PathBuf> {
     grown("data/pytorch/text/level2/rank0_ascend_pt", &["--repeat", steps])
@@ -20,6 +23,15 @@ fn repeated(steps: &str) -> Result<PathBuf> {
 fn one_step(kernels: u64, variety: u64) -> Result<PathBuf> {
     let name = format!("{kernels}-of-{variety}_ascend_pt");
     made_once(&name, |folder| Ok(constructed::write(folder, kernels, variety)?))
+}
+
+/// 28 layers, with requests that come and go. It has 199 kernels in each step.
+fn server(steps: usize) -> Result<PathBuf> {
+    made_once(&format!("server-{steps}_ascend_pt"), |folder| {
+        let server = Server { layers: 28, has_annotations: true, ..Server::default() };
+        server.play(&traffic(5, steps)).write(folder);
+        Ok(())
+    })
 }
 
 fn real_gpu_trace() -> Result<PathBuf> {
@@ -32,7 +44,7 @@ fn real_gpu_trace() -> Result<PathBuf> {
 
 type Case = (&'static str, fn() -> Result<PathBuf>);
 
-const CASES: [Case; 8] = [
+const CASES: [Case; 10] = [
     ("100 MB, steps alike", || repeated("49")),
     ("1 GB, steps alike", || repeated("486")),
     ("5 GB, steps alike", || repeated("2430")),
@@ -41,6 +53,8 @@ const CASES: [Case; 8] = [
     ("one step, 1,000,000 kernels", || one_step(1_000_000, 500)),
     ("10,000 distinct names", || one_step(10_000, 10_000)),
     ("100,000 distinct names", || one_step(100_000, 100_000)),
+    ("server, 50 steps", || server(50)),
+    ("server, 5,000 steps", || server(5000)),
 ];
 
 fn main() -> Result<()> {

@@ -100,7 +100,6 @@ impl Cause {
         self.names().1
     }
 
-    /// What a step is bound by when this cause fills it.
     /// On a critical path, the host's time counts whether or not the device is idle meanwhile.
     pub fn path_label(self) -> Phrase {
         let Phrase(en, zh) = self.label();
@@ -129,6 +128,7 @@ impl Cause {
         }
     }
 
+    /// What a step is bound by when this cause fills it.
     pub fn bound(self) -> Bound {
         match self {
             Self::Compute => Bound::Compute,

@@ -6,8 +6,10 @@ use rayon::prelude::*;
 
 use super::Cause;
 use super::origin::is_operator;
+use crate::base::patterns::Patterns;
 use crate::base::time::{Nanos, Span, Timestamp};
-use crate::model::{EventId, Host, Layer, Profile, ThreadId, gpu_call};
+use crate::config::HostPatterns;
+use crate::model::{EventId, Host, Layer, Name, Profile, ThreadId, gpu_call};
 
 #[derive(Clone, Copy)]
 pub struct Segment {
@@ -25,6 +27,9 @@ pub struct ThreadActivity {
     pub stalled: Vec<Segment>,
     /// Outermost operators and calls, without overlaps.
     pub dispatching: Vec<Segment>,
+    pub(super) cpu_collectives: Vec<EventId>,
+    /// The operators that show that their callers fall back to the CPU.
+    pub(super) fallback_markers: Vec<EventId>,
     runs_backward: bool,
 }
 
@@ -40,12 +45,21 @@ pub struct HostActivity {
     launches: Vec<bool>,
     /// From the first host event to the last, if they can explain the device's idle time at all.
     pub coverage: Option<Span>,
+    /// By name.
+    roles: Vec<Role>,
 }
 
 impl HostActivity {
-    pub fn of(profile: &Profile) -> Self {
+    pub fn of(profile: &Profile, patterns: &HostPatterns) -> Self {
         let host = &*profile.host;
-        let roles = profile.names.tabulate(Role::of);
+        let lists = [&patterns.compilers, &patterns.collectives, &patterns.fallbacks];
+        let lists = lists.into_iter().enumerate();
+        let patterns =
+            Patterns::new(lists.flat_map(|(at, list)| list.iter().map(move |it| (at, it))));
+        let roles = profile.names.tabulate(|name| match patterns.first_rule(name, |_| true) {
+            Some(list) => [Role::Compiler, Role::CpuCollective, Role::FallbackMarker][list],
+            None => Role::of(name),
+        });
         let ids: Vec<ThreadId> = host.threads().collect();
         let threads: Vec<ThreadActivity> =
             ids.par_iter().map(|&thread| ThreadActivity::of(host, thread, &roles)).collect();
@@ -104,7 +118,13 @@ impl HostActivity {
             backward,
             launches,
             coverage,
+            roles,
         }
+    }
+
+    /// Whether events of this name compile kernels just in time, as Triton and `torch.compile` do.
+    pub fn is_compiler(&self, name: Name) -> bool {
+        self.roles[name.index()] == Role::Compiler
     }
 
     pub fn thread(&self, thread: ThreadId) -> &ThreadActivity {
@@ -141,6 +161,9 @@ enum Role {
     FetchFrame,
     /// Stands in for the runtime's synchronisation where runtime calls were not recorded.
     ScalarRead,
+    Compiler,
+    CpuCollective,
+    FallbackMarker,
     Backward,
     Operator,
     Other,
@@ -210,7 +233,8 @@ impl Role {
 impl ThreadActivity {
     fn of(host: &Host, thread: ThreadId, roles: &[Role]) -> Self {
         let (mut stalls, mut fetch_frames, mut dispatching) = (Vec::new(), Vec::new(), Vec::new());
-        let mut runs_backward = false;
+        let (mut cpu_collectives, mut fallback_markers, mut runs_backward) =
+            (Vec::new(), Vec::new(), false);
         let sees_runtime = host.has(Layer::Runtime);
         for layer in [Layer::Operator, Layer::Python, Layer::Queue, Layer::Runtime] {
             let mut outermost_until = Timestamp(i64::MIN);
@@ -223,12 +247,21 @@ impl ThreadActivity {
                     Role::ScalarRead if !sees_runtime && span.duration() >= DEVICE_ROUND_TRIP => {
                         stalls.push(segment(Cause::IdleSync))
                     }
+                    Role::Compiler => stalls.push(segment(Cause::IdleCompile)),
+                    Role::CpuCollective => cpu_collectives.push(event),
+                    Role::FallbackMarker => fallback_markers.push(event),
                     Role::Backward => runs_backward = true,
                     _ => {}
                 }
                 let dispatches = match layer {
                     Layer::Operator => {
-                        matches!(role, Role::Operator | Role::Backward | Role::ScalarRead)
+                        matches!(
+                            role,
+                            Role::Operator
+                                | Role::Backward
+                                | Role::ScalarRead
+                                | Role::FallbackMarker
+                        )
                     }
                     layer => layer != Layer::Python,
                 };
@@ -254,6 +287,8 @@ impl ThreadActivity {
             stalled: innermost_wins(&stalls),
             stalls,
             dispatching: earliest_wins(dispatching),
+            cpu_collectives,
+            fallback_markers,
             runs_backward,
         }
     }

@@ -8,7 +8,7 @@ use super::host_activity::Segment;
 use super::{Activity, Cause, HostActivity};
 use crate::base::intervals::{Intervals, overlapping};
 use crate::base::time::{Span, Timestamp};
-use crate::model::{EventId, Profile, Task, ThreadId};
+use crate::model::{EventId, Profile, Task, ThreadId, is_released_by_host};
 
 #[derive(Clone, Copy, Debug)]
 pub struct IdleSlice {
@@ -81,7 +81,9 @@ impl Explainer<'_> {
     fn explain(&self, gap: Span, next: Option<&Task>, canvas: &mut Canvas) {
         canvas.blank.push(gap);
         canvas.paint(self.copying.spans(), plain(Cause::IdleCopy));
-        canvas.paint(self.replaying.spans(), plain(Cause::IdleDevice));
+        if !next.is_some_and(|task| is_released_by_host(self.profile, task)) {
+            canvas.paint(self.replaying.spans(), plain(Cause::IdleDevice));
+        }
         let launch = next.map(|task| task.launch).unwrap_or_default();
         let submitter = launch.origin().map(|event| event.thread).or(self.host.main);
         if let (Some(coverage), Some(submitter)) = (self.host.coverage, submitter) {

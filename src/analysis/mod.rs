@@ -3,6 +3,7 @@
 mod activity;
 pub mod call_tree;
 mod cause;
+mod cpu_work;
 mod host_activity;
 mod idle;
 mod kernel_class;
@@ -14,12 +15,15 @@ mod origin;
 mod overall;
 pub mod replay;
 pub mod scope;
+mod self_time;
+mod serving;
 mod steps;
 mod top_kernels;
 mod verdict;
 
 pub use activity::{Activity, Exposure};
 pub use cause::{Cause, Ledger};
+pub use cpu_work::{CpuCall, CpuWork};
 pub use host_activity::{HostActivity, Segment};
 pub use idle::IdleSlice;
 pub use kernel_class::{KernelDetails, Pass};
@@ -27,16 +31,19 @@ pub use kernels::*;
 pub use open_frames::{is_profiler_frame, split_frame};
 pub use origin::{Origins, Site, is_operator};
 pub use overall::{Breakdown, DeviceWork, Overall, overall};
+pub use self_time::Holder;
+pub use serving::{Batch, ExpertLoad, GraphUse, Server, Turnaround};
 pub use steps::{
-    BENCHMARK_KERNELS, COMMON_KERNELS, SIZE_DISTANCE, SetAside, Step, StepBasis, Steps,
+    BENCHMARK_KERNELS, COMMON_KERNELS, SIZE_DISTANCE, Selection, SetAside, Step, StepBasis, Steps,
+    submitted_at,
 };
 pub use top_kernels::TopKernel;
 pub use verdict::{Bound, Verdict};
 
 use crate::base::intervals::{Intervals, overlapping};
-use crate::base::time::{Nanos, Span};
+use crate::base::time::Span;
 use crate::config::{Config, KernelClass};
-use crate::model::{Collective, EventId, Kernel, Layer, Profile, ThreadId};
+use crate::model::{Collective, Kernel, Profile};
 
 pub struct Analysis<'a> {
     pub profile: &'a Profile,
@@ -48,26 +55,36 @@ pub struct Analysis<'a> {
     pub origins: Origins<'a>,
     /// By kernel.
     pub classes: Vec<KernelClass>,
+    pub cpu: CpuWork,
+    pub server: Option<Server>,
 }
 
 impl<'a> Analysis<'a> {
     pub fn new(profile: &'a Profile, config: &Config) -> Self {
-        let ((mut activity, mut steps), (host, origins)) = rayon::join(
-            || (Activity::of(&profile.device), Steps::of(profile, &config.steps)),
-            || (HostActivity::of(profile), Origins::new(profile)),
-        );
-        let (mut idle, classes) = rayon::join(
-            || idle::explain(profile, &activity, &host, steps.span()),
-            || kernel_class::classify(profile, config),
+        let on_device = || {
+            let classes = kernel_class::classify(profile, config);
+            (Steps::of(profile, &classes, config), classes)
+        };
+        let on_host = || (HostActivity::of(profile, &config.host), Origins::new(profile, config));
+        let ((mut steps, classes), (mut activity, (host, origins))) =
+            rayon::join(on_device, || rayon::join(|| Activity::of(&profile.device), on_host));
+        let span = steps.span();
+        let (mut idle, (server, cpu)) = rayon::join(
+            || idle::explain(profile, &activity, &host, span),
+            || {
+                let server =
+                    Server::recognise(&mut steps, (profile, &classes), (&host, &origins), config);
+                (server, CpuWork::of(profile, &host))
+            },
         );
         if profile.device.unordered {
             idle = steps::totals::account(profile, &mut steps, &mut activity);
         } else {
             steps.account(profile, &activity, &idle);
         }
-        steps.form_groups(profile, &classes, &config.steps);
+        steps.form_groups(profile, &classes);
         steps.set_aside_outliers(profile);
-        Self { profile, steps, activity, host, idle, origins, classes }
+        Self { profile, steps, activity, host, idle, origins, classes, cpu, server }
     }
 
     /// The kernels that compute in the steps that count, with their positions in the profile.
@@ -102,23 +119,6 @@ impl<'a> Analysis<'a> {
     /// The idle time in `window` that the host's general overhead accounts for.
     pub fn overhead_within(&self, window: Span) -> impl Iterator<Item = Span> + '_ {
         self.idle_within(window).filter(|slice| slice.cause.is_overhead()).map(|slice| slice.span)
-    }
-
-    /// The outermost Python function, else annotation, that fills most of a long span and is
-    /// mostly inside it.
-    pub fn function_filling(&self, thread: ThreadId, span: Span) -> Option<EventId> {
-        const WORTH_NAMING: Nanos = Nanos(200_000);
-        let host = &self.profile.host;
-        let middle = span.start + span.duration().per(2);
-        let fills = |id: &EventId| {
-            let frame = host.event(*id).span;
-            frame.clip(span).duration() >= span.duration().max(frame.duration()).per(2)
-                && !scope::is_step_mark(self.profile.text(host.event(*id).name))
-        };
-        let filling =
-            |layer| host.lineage(host.innermost_at(thread, layer, middle)?).filter(fills).last();
-        let is_long = span.duration() >= WORTH_NAMING;
-        is_long.then(|| filling(Layer::Python).or_else(|| filling(Layer::Operator)))?
     }
 
     /// Whole stretches in which the device does nothing, within the steps that count.

@@ -1,6 +1,8 @@
 //! From any host event to the operator and the user's source line behind it.
 
 use super::open_frames::OpenFrames;
+use crate::base::patterns::Patterns;
+use crate::config::Config;
 use crate::model::{EventId, Host, Layer, Name, Profile, StackId};
 
 /// Where in the program something was asked for. Either part may be absent.
@@ -30,8 +32,15 @@ enum Nearness {
 
 impl Nearness {
     fn of(frame: &str) -> Self {
-        const FRAMEWORK: [&str; 12] = [
+        const FRAMEWORK: [&str; 19] = [
             "torch/",
+            "triton/",
+            "zmq/",
+            "concurrent/",
+            "subprocess.py",
+            "selectors.py",
+            "socket.py",
+            "copy.py",
             "torch_npu/",
             "mindspore/",
             "multiprocessing/",
@@ -77,18 +86,26 @@ impl Nearness {
 }
 
 pub struct Origins<'a> {
-    profile: &'a Profile,
+    pub(super) profile: &'a Profile,
     host: &'a Host,
     /// By name.
     operators: Vec<bool>,
     nearness: Vec<Nearness>,
+    /// The frames that merely wait, then those in which an engine waits for work.
+    waiting: Vec<[bool; 2]>,
     /// By stack.
     sources: Vec<Name>,
     pub open_frames: OpenFrames<'a>,
 }
 
 impl<'a> Origins<'a> {
-    pub fn new(profile: &'a Profile) -> Self {
+    pub fn new(profile: &'a Profile, config: &Config) -> Self {
+        let lists = [&config.host.waiting, &config.serving.waiting_frames];
+        let (has_frames, lists) =
+            (profile.host.has(Layer::Python), lists.map(|it| Patterns::of_list(it)));
+        let waiting = profile
+            .names
+            .tabulate(|name| lists.each_ref().map(|it| has_frames && it.matches(name)));
         let nearness = profile.names.tabulate(Nearness::of);
         let nearer = |outer: Name, inner: Name| {
             let near = nearness[inner.index()];
@@ -104,9 +121,22 @@ impl<'a> Origins<'a> {
             host: &profile.host,
             operators: profile.names.tabulate(is_operator),
             nearness,
+            waiting,
             sources,
             open_frames: OpenFrames::of(profile),
         }
+    }
+
+    pub(super) fn is_library(&self, frame: EventId) -> bool {
+        self.nearness[self.host.event(frame).name.index()] == Nearness::Framework
+    }
+
+    pub fn merely_waits(&self, frame: EventId) -> bool {
+        self.waiting[self.host.event(frame).name.index()][0]
+    }
+
+    pub fn waits_for_work(&self, frame: EventId) -> bool {
+        self.waiting[self.host.event(frame).name.index()][1]
     }
 
     /// The event on the program's own thread: a call on the queue's thread leads to its enqueue.

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::Analysis;
+use super::{Analysis, Step};
 use crate::base::stats::{ratio, round_to};
 use crate::base::text::clip;
 use crate::base::time::Nanos;
@@ -31,10 +31,23 @@ impl TopKernel {
     pub const LISTED: usize = 10;
 
     pub fn of(analysis: &Analysis) -> Vec<Self> {
+        Self::of_steps(analysis, |_| true)
+    }
+
+    /// In the mean of the chosen steps, of those that count.
+    pub fn of_steps(analysis: &Analysis, is_chosen: impl Fn(&Step) -> bool) -> Vec<Self> {
         let (names, steps) = (&analysis.profile.names, &analysis.steps);
+        let chosen = Vec::from_iter(steps.counted().filter(|it| is_chosen(it)).map(Step::duration));
+        let (count, whole) = (chosen.len(), chosen.into_iter().sum());
+        let is_in = |step: Option<u32>| step.is_some_and(|it| is_chosen(&steps.all[it as usize]));
         let mut sums: FxHashMap<(Name, Name), (usize, Nanos)> = FxHashMap::default();
-        let plain = analysis.kernels().map(|(_, kernel)| (kernel, kernel.task.span.duration()));
-        let products = analysis.collectives().filter(|(_, it)| it.role == Role::FusedProduct);
+        let plain = analysis
+            .kernels()
+            .filter(|&(index, _)| is_in(steps.of_kernel[index]))
+            .map(|(_, kernel)| (kernel, kernel.task.span.duration()));
+        let products = analysis.collectives().filter(|&(index, it)| {
+            it.role == Role::FusedProduct && is_in(steps.of_collective[index])
+        });
         let products = products.filter_map(|(index, it)| {
             Some((it.kernel.as_deref()?, analysis.activity.exposure[index].computing))
         });
@@ -50,9 +63,9 @@ impl TopKernel {
         let kernel = |((name, op_type), (calls, time)): ((Name, Name), (usize, Nanos))| Self {
             name: names.readable(name).into(),
             op_type: (!op_type.is_empty()).then(|| names.readable(op_type).into()),
-            calls: round_to(ratio(calls as f64, steps.counted as f64), 4),
-            time: time.per(steps.counted),
-            share: round_to(time.share_of(steps.counted_time.total()), 6),
+            calls: round_to(ratio(calls as f64, count as f64), 4),
+            time: time.per(count),
+            share: round_to(time.share_of(whole), 6),
         };
         sums.into_iter().take(Self::LISTED).map(kernel).collect()
     }

@@ -10,6 +10,15 @@ impl Patterns {
         Self(patterns.map(|(rule, text)| (rule, WildMatch::new(&text.to_lowercase()))).collect())
     }
 
+    /// Each pattern is a rule of its own.
+    pub fn of_list(patterns: &[String]) -> Self {
+        Self::new(patterns.iter().enumerate())
+    }
+
+    pub fn matches(&self, text: &str) -> bool {
+        self.first_rule(text, |_| true).is_some()
+    }
+
     /// The position of the first rule that applies and has a pattern for `text`.
     pub fn first_rule(&self, text: &str, applies: impl Fn(usize) -> bool) -> Option<usize> {
         let text = text.to_lowercase();

@@ -23,13 +23,14 @@ pub use self::engine::{
 mod prelude {
     pub(super) use super::engine::draft::{Draft, Drafts, Item, Items, OnJob, Skipped, require};
     pub(super) use super::engine::job_context::JobContext;
-    pub(super) use super::engine::rank_context::Context;
+    pub(super) use super::engine::rank_context::{Context, SERVERS_ONLY};
     pub(super) use super::engine::registry::{Check, Run};
     pub(super) use super::{CheckId, Evidence, Family, Field, Setting, Sheet};
     pub(super) use crate::analysis::Cause;
     pub(super) use crate::analysis::replay::{HostTime, Part};
     pub(super) use crate::base::text::{Phrase, Text, percent, text};
     pub(super) use crate::base::time::{Nanos, Span};
+    pub(super) use crate::config::{Remedy, StepKind};
     pub(super) use crate::job::replay::JobFix;
     pub(super) use crate::model::Missing;
 }

@@ -8,7 +8,7 @@ use clap::{Args, Subcommand};
 use super::Exit;
 use super::agent::{self, Answer};
 use super::presentation::Presentation;
-use super::reading::Reading;
+use super::reading::{OfKind, Reading};
 use crate::base::text::text;
 use crate::checks::{self, CheckId, Family, Priority, Status};
 use crate::commands::advisor::report::{self, Report};
@@ -60,6 +60,8 @@ pub struct Arguments {
     /// Analyse only this step
     #[arg(long, value_name = "ID", allow_negative_numbers = true)]
     step: Option<i64>,
+    #[command(flatten)]
+    of_kind: OfKind,
     /// Report only these checks
     #[arg(long, value_name = "CHECK,…", value_delimiter = ',')]
     only: Vec<String>,
@@ -144,7 +146,7 @@ impl Arguments {
         let mut report = advise(&Request {
             path: &self.profiling_path,
             benchmark: self.benchmark_profiling_path.as_deref(),
-            settings: self.reading.settings(&config, self.step),
+            settings: self.reading.settings(&config, self.of_kind.and(self.step)),
             shown: &shown,
         })?;
         if let Some(folder) = std::env::var_os("ADVISOR_RULE_PATH") {

@@ -146,19 +146,13 @@ impl Arguments {
             ranks: &self.ranks()?,
             step: Some(self.step_id).filter(|&step| step != -1),
             options: &options,
-            settings: self.reading.settings(&config, None),
+            settings: self.reading.settings(&config, Default::default()),
         })
     }
 
     fn ranks(&self) -> Result<BTreeSet<u32>> {
-        const LONGEST_RANGE: u32 = 1 << 20;
-        let range = |item: &str| {
-            let (first, last) = item.split_once('-').unwrap_or((item, item));
-            let (first, last): (u32, u32) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
-            (last.checked_sub(first)? < LONGEST_RANGE).then_some(first..=last)
-        };
         let items = self.rank_list.split(',').filter(|_| self.rank_list != "all");
-        let ranges: Option<Vec<_>> = items.map(range).collect();
+        let ranges: Option<Vec<_>> = items.map(super::flags::ranks).collect();
         let cause = format!("--rank_list {:?} is not a list of ranks", self.rank_list);
         let ranges =
             ranges.ok_or_else(|| usage_error(cause, "write it like 0,1,8-15, or as all"))?;

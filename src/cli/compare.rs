@@ -8,7 +8,7 @@ use clap::Args;
 
 use super::Exit;
 use super::presentation::Presentation;
-use super::reading::Reading;
+use super::reading::{OfKind, Reading};
 use crate::commands::compare::{
     Figure, Limit, LimitStatus, Matching, Request, Selection, Topic, compare, render, write_files,
 };
@@ -42,6 +42,8 @@ pub struct Arguments {
     /// Use only this step of the comparison
     #[arg(long, value_name = "ID", requires = "base_step", allow_negative_numbers = true)]
     comparison_step: Option<i64>,
+    #[command(flatten)]
+    of_kind: OfKind,
     #[command(flatten)]
     reading: Reading,
     #[command(flatten)]
@@ -106,7 +108,7 @@ struct Unneeded {
 pub fn run(arguments: &Arguments) -> Result<Exit> {
     let language = arguments.presentation.language();
     let config = arguments.reading.config()?;
-    let settings = |step| arguments.reading.settings(&config, step);
+    let settings = |step| arguments.reading.settings(&config, arguments.of_kind.and(step));
     let of_step = arguments.max_regression.map(|share| Limit { what: Figure::Step, share });
     let limits: Vec<Limit> = of_step.into_iter().chain(arguments.limit.iter().cloned()).collect();
     let (comparison, sheets) = compare(&Request {

@@ -11,7 +11,7 @@ use crate::commands::demo;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Where to put the folders `slow` and `fixed`
+    /// Where to put the folders `slow`, `fixed`, `server-slow` and `server-fixed`
     #[arg(value_name = "DIR")]
     folder: PathBuf,
     #[command(flatten)]

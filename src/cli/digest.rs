@@ -9,6 +9,7 @@ use indicatif::DecimalBytes;
 use super::Exit;
 use super::presentation::Presentation;
 use super::reading::Reading;
+use crate::analysis::Selection;
 use crate::base::text::{Text, text};
 use crate::digest::{Request, Shard, WorkerReport, write_all};
 use crate::output::{console, terminal};
@@ -38,7 +39,8 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
     let config = arguments.reading.config()?;
-    let settings = arguments.reading.settings(&config, arguments.step);
+    let settings =
+        arguments.reading.settings(&config, Selection { step: arguments.step, kind: None });
     let shard = arguments.shard.unwrap_or(Shard::WHOLE);
     let report = write_all(&Request {
         root: &arguments.profiling_path,

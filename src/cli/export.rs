@@ -87,9 +87,7 @@ fn devices(text: &str) -> Result<Devices, &'static str> {
 }
 
 fn steps(text: &str) -> Result<RangeInclusive<i64>, &'static str> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    let range = first.parse().ok().zip(last.parse().ok()).map(|(first, last)| first..=last);
-    range.filter(|range| !range.is_empty()).ok_or("expected a step's id, or a range such as 3-5")
+    flags::range(text).ok_or("expected a step's id, or a range such as 3-5")
 }
 
 fn time(text: &str) -> Result<Nanos, &'static str> {

@@ -1,7 +1,9 @@
 //! Spellings of flags and values that the argument parser does not know.
 
 use std::ffi::{OsStr, OsString};
+use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
+use std::str::FromStr;
 use std::time::Duration;
 
 use crate::base::time::parse_micros;
@@ -43,6 +45,17 @@ pub fn duration(text: &str, default_unit: &str) -> Option<Duration> {
     };
     let in_words = || text.parse::<jiff::SignedDuration>().ok()?.try_into().ok();
     UNITS.iter().find_map(in_unit).or_else(in_words)
+}
+
+/// `3`, or `3-5`. Reports print ranges with an en dash, and users paste them.
+pub fn range<N: FromStr + PartialOrd>(text: &str) -> Option<RangeInclusive<N>> {
+    let (first, last) = text.split_once(['-', '–']).unwrap_or((text, text));
+    Some(first.trim().parse().ok()?..=last.trim().parse().ok()?).filter(|range| !range.is_empty())
+}
+
+pub fn ranks(text: &str) -> Option<RangeInclusive<u32>> {
+    const MOST_RANKS: u32 = 1 << 20;
+    range::<u32>(text).filter(|ranks| ranks.end() - ranks.start() < MOST_RANKS)
 }
 
 /// The value may be a path that is not UTF-8.

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
+use crate::analysis::Selection;
 use crate::checks;
-use crate::config::Config;
+use crate::config::{Config, StepKind};
 use crate::digest::Settings;
 use crate::read::Source;
 
@@ -30,8 +31,8 @@ impl Reading {
         Ok(config)
     }
 
-    pub fn settings<'a>(&self, config: &'a Config, step: Option<i64>) -> Settings<'a> {
-        Settings { config, source: self.source, step }
+    pub fn settings<'a>(&self, config: &'a Config, steps: Selection) -> Settings<'a> {
+        Settings { config, source: self.source, steps }
     }
 
     /// Refuses a partial result under `--strict`.
@@ -39,5 +40,18 @@ impl Reading {
         let refused = self.strict && partial;
         anyhow::ensure!(!refused, "--strict: the result is partial; see the warnings");
         Ok(())
+    }
+}
+
+#[derive(Args)]
+pub struct OfKind {
+    /// Use only a server's steps of this kind
+    #[arg(long, value_name = "KIND", ignore_case = true)]
+    step_kind: Option<StepKind>,
+}
+
+impl OfKind {
+    pub fn and(&self, step: Option<i64>) -> Selection {
+        Selection { step, kind: self.step_kind }
     }
 }

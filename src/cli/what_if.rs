@@ -1,5 +1,6 @@
 //! Flags of `what-if`.
 
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -7,7 +8,7 @@ use clap::Args;
 
 use super::Exit;
 use super::presentation::Presentation;
-use super::reading::Reading;
+use super::reading::{OfKind, Reading};
 use crate::commands::what_if::{Change, Request, render, what_if};
 
 const SELECTORS: &str = "\
@@ -32,21 +33,20 @@ pub struct Arguments {
     remove: Vec<String>,
     /// Change only these ranks, such as 0,4-7 [default: all]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = rank_range)]
-    ranks: Vec<(u32, u32)>,
+    ranks: Vec<RangeInclusive<u32>>,
     /// Replay only this step
     #[arg(long, value_name = "ID", allow_negative_numbers = true)]
     step: Option<i64>,
+    #[command(flatten)]
+    of_kind: OfKind,
     #[command(flatten)]
     presentation: Presentation,
     #[command(flatten)]
     reading: Reading,
 }
 
-fn rank_range(text: &str) -> Result<(u32, u32), &'static str> {
-    const MOST_RANKS: u32 = 1 << 20;
-    let (first, last) = text.split_once(['-', '–']).unwrap_or((text, text));
-    let range = first.trim().parse().ok().zip(last.trim().parse().ok());
-    range.filter(|(first, last)| first <= last && *last < MOST_RANKS).ok_or("write ranks as 0,4-7")
+fn rank_range(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
+    super::flags::ranks(text).ok_or("write ranks as 0,4-7")
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
@@ -56,9 +56,9 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     let config = arguments.reading.config()?;
     let answer = what_if(&Request {
         path: &arguments.profiling_path,
-        settings: arguments.reading.settings(&config, arguments.step),
+        settings: arguments.reading.settings(&config, arguments.of_kind.and(arguments.step)),
         changes: &changes,
-        ranks: &arguments.ranks.iter().flat_map(|&(first, last)| first..=last).collect(),
+        ranks: &arguments.ranks.iter().cloned().flatten().collect(),
     })?;
     arguments.presentation.warn(&answer.warnings);
     arguments.presentation.print(&answer, |language| render(&answer, language))?;

@@ -10,21 +10,26 @@ use crate::base::text::{Language, shell_word};
 use crate::output::file::Staged;
 use crate::output::terminal::{printable, wrap};
 
+/// The files of each capture, with their paths.
 macro_rules! carried {
-    ($($path:literal),* $(,)?) => {
-        [$(($path, include_bytes!(concat!("../../fixtures/demo/", $path)))),*]
+    ($($capture:literal),*) => {
+        [$([
+            carried!(@ $capture, "ASCEND_PROFILER_OUTPUT/kernel_details.csv"),
+            carried!(@ $capture, "ASCEND_PROFILER_OUTPUT/trace_view.json"),
+            carried!(@ $capture, "profiler_info_0.json"),
+            carried!(@ $capture, "profiler_metadata.json"),
+        ]),*]
+    };
+    (@ $capture:literal, $file:literal) => {
+        (concat!($capture, "/", $file), include_bytes!(concat!("../../fixtures/demo/", $capture, "/", $file)))
     };
 }
 
-const FILES: [(&str, &[u8]); 8] = carried![
-    "slow/resnet_ascend_pt/ASCEND_PROFILER_OUTPUT/kernel_details.csv",
-    "slow/resnet_ascend_pt/ASCEND_PROFILER_OUTPUT/trace_view.json",
-    "slow/resnet_ascend_pt/profiler_info_0.json",
-    "slow/resnet_ascend_pt/profiler_metadata.json",
-    "fixed/resnet_ascend_pt/ASCEND_PROFILER_OUTPUT/kernel_details.csv",
-    "fixed/resnet_ascend_pt/ASCEND_PROFILER_OUTPUT/trace_view.json",
-    "fixed/resnet_ascend_pt/profiler_info_0.json",
-    "fixed/resnet_ascend_pt/profiler_metadata.json",
+const CAPTURES: [[(&str, &[u8]); 4]; 4] = carried![
+    "slow/resnet_ascend_pt",
+    "fixed/resnet_ascend_pt",
+    "server-slow/worker_ascend_pt",
+    "server-fixed/worker_ascend_pt"
 ];
 
 #[derive(Serialize, schemars::JsonSchema)]
@@ -32,8 +37,10 @@ pub struct Written {
     schema_version: u32,
     slow: String,
     fixed: String,
-    /// Commands to try.
-    next: [String; 2],
+    server_slow: String,
+    server_fixed: String,
+    /// Commands to try: two for the training job, then two for the server.
+    next: Vec<String>,
 }
 
 /// Writes all files or none, and replaces nothing but an earlier copy of itself.
@@ -46,25 +53,37 @@ pub fn write(folder: &Path) -> Result<Written> {
         }
         Staged::bytes(&path, content)
     };
-    let staged: Vec<Staged> = FILES.iter().map(stage).collect::<Result<_>>()?;
+    let staged: Vec<Staged> = CAPTURES.iter().flatten().map(stage).collect::<Result<_>>()?;
     Staged::publish_all(staged)?;
-    let runs: [PathBuf; 2] = ["slow", "fixed"].map(|run| folder.join(run));
-    let [slow, fixed] = runs.each_ref().map(|run| shell_word(run));
-    let next = [
-        format!("msprof-analyze advisor all -d {slow}"),
-        format!("msprof-analyze compare -bp {slow} -d {fixed}"),
-    ];
-    let [slow, fixed] = runs.map(|run| run.display().to_string());
-    Ok(Written { schema_version: 1, slow, fixed, next })
+    let runs = ["slow", "fixed", "server-slow", "server-fixed"].map(|run| folder.join(run));
+    let commands = |pair: &[PathBuf]| {
+        let [slow, fixed] = [0, 1].map(|run| shell_word(&pair[run]));
+        [
+            format!("msprof-analyze advisor all -d {slow}"),
+            format!("msprof-analyze compare -bp {slow} -d {fixed}"),
+        ]
+    };
+    let next = runs.chunks(2).flat_map(commands).collect();
+    let [slow, fixed, server_slow, server_fixed] = runs.map(|run| run.display().to_string());
+    Ok(Written { schema_version: 1, slow, fixed, server_slow, server_fixed, next })
 }
 
 impl Written {
     pub fn render(&self, language: Language) -> String {
         let about = language.pick(
-            "Wrote two constructed profiles of a training job, before and after its dataloader was fixed. Find the fault, then check the fix:",
-            "已写入两份人工构造的训练任务 profile，分别对应修复数据加载之前和之后。先找出问题，再验证修复效果：",
+            [
+                "Wrote two constructed profiles of a training job, before and after its dataloader was fixed. Find the fault, then check the fix:",
+                "And two of an inference server, before and after it captured graphs for its larger batches:",
+            ],
+            [
+                "已写入两份人工构造的训练任务 profile，分别对应修复数据加载之前和之后。先找出问题，再验证修复效果：",
+                "另有两份推理服务的 profile，分别对应为较大的 batch 捕获图之前和之后：",
+            ],
         );
-        let commands = self.next.iter().map(|command| format!("  {}\n", printable(command)));
-        wrap("", about) + &commands.collect::<String>()
+        let part = |(about, commands): (&str, &[String])| {
+            let commands = commands.iter().map(|command| format!("  {}\n", printable(command)));
+            wrap("", about) + &commands.collect::<String>()
+        };
+        about.into_iter().zip(self.next.chunks(2)).map(part).collect()
     }
 }

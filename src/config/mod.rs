@@ -1,5 +1,6 @@
 //! Thresholds and pattern tables: the defaults, and a user's file over them.
 
+mod serving;
 mod v1;
 
 use std::collections::BTreeMap;
@@ -7,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+pub use self::serving::{BatchRule, Engine, Remedy, ServingPatterns, StepKind};
 use self::v1::VERSION;
 use crate::base::error::file_error;
 use crate::base::wire::Wire;
@@ -29,6 +31,22 @@ pub struct Config {
     pub affinity: Vec<AffinityRule>,
     pub graph_fusion: Vec<GraphRule>,
     pub steps: StepPatterns,
+    pub host: HostPatterns,
+    pub serving: ServingPatterns,
+    pub engine: Vec<Engine>,
+}
+
+/// Host events that have a meaning of their own.
+#[derive(Default)]
+pub struct HostPatterns {
+    /// Frames and annotations in which kernels are compiled just in time.
+    pub compilers: Vec<String>,
+    /// Collectives that run on the CPU.
+    pub collectives: Vec<String>,
+    /// Operators that show that their caller falls back to the CPU.
+    pub fallbacks: Vec<String>,
+    /// Frames that merely wait. Their time is their caller's.
+    pub waiting: Vec<String>,
 }
 
 /// What says where a step begins or ends in a capture without step marks.
@@ -153,13 +171,21 @@ impl Chain {
 impl Config {
     pub fn load(path: Option<&Path>) -> Result<Self> {
         let mut config = path.map_or_else(|| Ok(Self::default()), Self::read)?;
-        let built_in = toml::from_str::<v1::Config>(include_str!("patterns.toml"))?.load();
+        let parse = |text| toml::from_str(text).map(v1::Config::load);
+        let (built_in, serving) =
+            (parse(include_str!("patterns.toml"))?, parse(include_str!("serving.toml"))?);
         config.kernel_class.extend(built_in.kernel_class);
         config.affinity.extend(built_in.affinity);
         config.graph_fusion.extend(built_in.graph_fusion);
         config.steps.annotations.extend(built_in.steps.annotations);
         config.steps.optimizers.extend(built_in.steps.optimizers);
         config.steps.samplers.extend(built_in.steps.samplers);
+        config.host.compilers.extend(built_in.host.compilers);
+        config.host.collectives.extend(built_in.host.collectives);
+        config.host.fallbacks.extend(built_in.host.fallbacks);
+        config.host.waiting.extend(built_in.host.waiting);
+        config.serving.extend(serving.serving);
+        config.engine.extend(serving.engine);
         Ok(config)
     }
 

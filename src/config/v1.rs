@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::base::wire::{Wire, convert, wire};
-use crate::config;
+use crate::config::{self, serving};
 use crate::model;
 
 pub const VERSION: u32 = 1;
@@ -24,7 +24,66 @@ wire! {
         affinity: Vec<AffinityRule>,
         graph_fusion: Vec<GraphRule>,
         steps: Steps,
+        host: Host,
+        serving: Serving,
+        engine: Vec<Engine>,
     } without path;
+    #[derive(Default)]
+    #[serde(default, deny_unknown_fields)]
+    pub struct Host for config::HostPatterns {
+        compilers: Vec<String>,
+        collectives: Vec<String>,
+        fallbacks: Vec<String>,
+        waiting: Vec<String>,
+    }
+    #[derive(Default)]
+    #[serde(default, deny_unknown_fields)]
+    pub struct Serving for config::ServingPatterns {
+        cache_kernels: Vec<String>,
+        prefill_kernels: Vec<String>,
+        decode_kernels: Vec<String>,
+        embedding_kernels: Vec<String>,
+        expert_kernels: Vec<String>,
+        waiting_frames: Vec<String>,
+        dummy_frames: Vec<String>,
+        draft_frames: Vec<String>,
+        batch: Vec<BatchRule>,
+    }
+    #[serde(deny_unknown_fields)]
+    pub struct BatchRule for config::BatchRule {
+        pattern: BatchPattern,
+        kind: Option<StepKind>,
+    }
+    pub enum StepKind for config::StepKind {
+        "prefill" => Prefill,
+        "decode" => Decode,
+        "mixed" => Mixed,
+        "waiting" => Waiting,
+    }
+    #[serde(deny_unknown_fields)]
+    pub struct Engine for config::Engine {
+        name: String,
+        device: Option<DeviceKind>,
+        #[serde(default)] names: Vec<String>,
+        #[serde(default)] options: BTreeMap<Remedy, String>,
+    }
+    pub enum DeviceKind for serving::DeviceKind {
+        "npu" => Npu,
+        "gpu" => Gpu,
+    }
+    pub enum Remedy for config::Remedy {
+        "async_scheduling" => AsyncScheduling,
+        "enable_graphs" => EnableGraphs,
+        "capture_sizes" => CaptureSizes,
+        "whole_graph" => WholeGraph,
+        "expert_balance" => ExpertBalance,
+        "shared_experts" => SharedExperts,
+        "request_balance" => RequestBalance,
+        "weight_format" => WeightFormat,
+        "cpu_binding" => CpuBinding,
+        "cpu_collective" => CpuCollective,
+        "gc" => Gc,
+    }
     #[derive(Default)]
     #[serde(default, deny_unknown_fields)]
     pub struct Steps for config::StepPatterns {
@@ -116,5 +175,24 @@ impl TryFrom<String> for Chain {
 impl Serialize for Chain {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&self.0.text)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub struct BatchPattern(serving::BatchPattern);
+convert!(BatchPattern, serving::BatchPattern, |it| BatchPattern(it), |it| it.0);
+
+impl TryFrom<String> for BatchPattern {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        serving::BatchPattern::parse(&text).map(Self)
+    }
+}
+
+impl Serialize for BatchPattern {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.0.0.as_str())
     }
 }

@@ -1,19 +1,23 @@
 //! Reduces one profile to the little that a report needs from it.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use serde::Serialize;
 
+use super::serving::{BatchSummary, Serving};
 use super::step_groups::StepGroup;
 use crate::analysis::replay::{Outline, PathPart, RankGraph, Trust};
 use crate::analysis::{
-    Analysis, Bound, Ledger, Overall, SetAside, StepBasis, TopKernel, Verdict, overall,
+    Analysis, Bound, ExpertLoad, Ledger, Overall, Selection, SetAside, StepBasis, TopKernel,
+    Verdict, overall,
 };
 use crate::base::error::file_error;
 use crate::base::stats::{ratio, round_to};
 use crate::base::text::{Text, ranges};
 use crate::base::time::{Nanos, Timestamp};
 use crate::checks::{CheckResult, Checked, Finding, RankReplay, check_rank};
-use crate::config::{Config, KernelClass};
+use crate::config::{Config, KernelClass, StepKind};
 use crate::job::Job;
 use crate::model::{Format, Profile, Warning};
 
@@ -55,6 +59,10 @@ pub struct ProfileSummary {
     pub step_basis: Option<StepBasis>,
     /// The steps that count, by their work. The group that takes the most time comes first.
     pub step_groups: Vec<StepGroup>,
+    /// Null unless the capture is of an inference server.
+    pub serving: Option<Serving>,
+    /// Null unless the model is a mixture of experts.
+    pub experts: Option<ExpertLoad>,
     pub steps: Vec<StepSummary>,
     /// Null from a digest of version 1, and if no step counts.
     pub replay: Option<Trust>,
@@ -68,6 +76,8 @@ pub struct StepSummary {
     pub id: Option<i64>,
     pub inferred: bool,
     pub set_aside: Option<SetAside>,
+    #[serde(flatten)]
+    pub batch: BatchSummary,
     /// A position in `step_groups`, if the step counts.
     pub group: Option<usize>,
     /// Zero from a digest of version 1.
@@ -99,6 +109,13 @@ impl ProfileSummary {
             step.ledger = settled.ledger;
         }
         self.ledger = Ledger::mean(self.counted_steps().map(|step| &step.ledger));
+        for kind in self.serving.iter_mut().flat_map(|serving| &mut serving.kinds) {
+            let counted = self.steps.iter().filter(|it| it.set_aside.is_none());
+            let mut own = counted.filter(|it| it.batch.kind == kind.kind).peekable();
+            if own.peek().is_some() {
+                kind.ledger = Ledger::mean(own.map(|step| &step.ledger));
+            }
+        }
         for (name, wait) in job.revealed_product_waits(position) {
             let shorten = |time: &mut Nanos| *time = (*time - wait).max(Nanos::ZERO);
             self.overall.classes.entry(KernelClass::FusedCommunication).and_modify(shorten);
@@ -114,24 +131,30 @@ impl ProfileSummary {
         }
     }
 
+    /// Whether it is a server's rank that runs only dummy batches.
+    pub fn is_idle(&self) -> bool {
+        self.serving.as_ref().is_some_and(Serving::is_idle)
+    }
+
     pub fn counted_steps(&self) -> impl Iterator<Item = &StepSummary> {
         self.steps.iter().filter(|step| step.set_aside.is_none())
     }
 }
 
 pub fn diagnose(profile: &Profile, config: &Config, step: Option<i64>) -> Result<Diagnosis> {
-    let analysis = analyse(profile, config, step)?;
+    let analysis = analyse(profile, config, Selection { step, kind: None }, true)?;
     Ok(Diagnosis::of(&analysis, RankGraph::of(&analysis).as_ref(), config, false).0)
 }
 
-/// The analysis of one step, or of all.
+/// The analysis of the selected steps. A rank `is_alone` if no other will be set beside it.
 pub fn analyse<'a>(
     profile: &'a Profile,
     config: &Config,
-    step: Option<i64>,
+    selection: Selection,
+    is_alone: bool,
 ) -> Result<Analysis<'a>> {
     let mut analysis = Analysis::new(profile, config);
-    if let Some(step) = step.filter(|&step| !analysis.steps.select(step)) {
+    if let Some(step) = selection.step.filter(|&step| !analysis.steps.select(step)) {
         let ids: Vec<i64> = analysis.steps.all.iter().filter_map(|step| step.id).collect();
         let remedy = if ids.is_empty() {
             "it has no numbered steps; choose no step".into()
@@ -143,6 +166,23 @@ pub fn analyse<'a>(
             format_args!("there is no step {step}"),
             remedy,
         ));
+    }
+    if is_alone {
+        analysis.steps.set_aside_dummy_batches();
+    }
+    if let Some(kind) = selection.kind.filter(|&kind| !analysis.steps.select_kind(kind)) {
+        let kinds = BTreeSet::from_iter(analysis.steps.counted().filter_map(|step| step.kind()));
+        let kinds = Vec::from_iter(kinds.into_iter().map(|it| it.label().0)).join(", ");
+        let remedy = match (&analysis.server, kinds.as_str()) {
+            (None, _) => "it is not of an inference server; leave out --step-kind".into(),
+            (_, "") => {
+                "without shapes or annotations its steps have no kind; set profiler_level to Level1"
+                    .into()
+            }
+            _ => format!("its steps are of the kinds {kinds}"),
+        };
+        let cause = format!("there is no {} step", kind.label().0);
+        return Err(file_error(&profile.info.path, cause, remedy));
     }
     Ok(analysis)
 }
@@ -159,14 +199,15 @@ impl Diagnosis {
             let (checked, RankReplay { fixes, likely }) = check_rank(analysis, graph, config);
             (checked, graph.filter(|_| is_for_job).and_then(|graph| graph.outline(&fixes, &likely)))
         };
-        let ((checked, outline), summary) = rayon::join(check, || summarise(analysis, graph));
+        let ((checked, outline), summary) =
+            rayon::join(check, || summarise(analysis, graph, config));
         let Checked { findings, results: checks } = checked;
         let warnings = analysis.profile.warnings.clone();
         (Self { summary, findings, checks, warnings }, outline)
     }
 }
 
-fn summarise(analysis: &Analysis, graph: Option<&RankGraph>) -> ProfileSummary {
+fn summarise(analysis: &Analysis, graph: Option<&RankGraph>, config: &Config) -> ProfileSummary {
     let (Profile { info, device, .. }, steps) = (analysis.profile, &analysis.steps);
     let durations = || steps.main_group().map(|(_, step)| step.duration());
     let top_kernels = TopKernel::of(analysis);
@@ -176,6 +217,7 @@ fn summarise(analysis: &Analysis, graph: Option<&RankGraph>) -> ProfileSummary {
         id: step.id,
         inferred: step.inferred,
         set_aside: step.set_aside,
+        batch: BatchSummary::of(step),
         group: step.set_aside.is_none().then_some(step.group),
         kernels: step.kernels,
         start: (!device.unordered).then_some(step.window.start),
@@ -204,6 +246,8 @@ fn summarise(analysis: &Analysis, graph: Option<&RankGraph>) -> ProfileSummary {
         top_kernels,
         step_basis: Some(steps.basis),
         step_groups: StepGroup::all(analysis),
+        serving: Serving::of(analysis),
+        experts: ExpertLoad::of(analysis, config),
         steps: steps.all.iter().map(step).collect(),
         replay: graph.map(RankGraph::trust),
         critical_path: graph.map(|graph| graph.parts_of(graph.typical_path())).unwrap_or_default(),
@@ -216,6 +260,11 @@ fn verdict(analysis: &Analysis, kernels: &[TopKernel]) -> Verdict {
         Verdict::unknown(Text::new(
             "No device data: the capture has no kernels or collectives.",
             "没有设备侧数据：未采集到 kernel 或通信算子。",
+        ))
+    } else if analysis.steps.counted().all(|step| step.kind() == Some(StepKind::Waiting)) {
+        Verdict::unknown(Text::new(
+            "This rank has no requests: every step is a dummy batch, run to keep pace with its peers. Analyse a rank that has requests.",
+            "该 rank 没有请求：每个 step 都是为配合其他 rank 而执行的 dummy batch。请分析有请求的 rank。",
         ))
     } else if profile.device.unordered && profile.step_totals.is_empty() {
         Verdict::unknown(Text::new(

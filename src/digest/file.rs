@@ -61,7 +61,7 @@ impl Header {
             path: path.display().to_string(),
             captures,
             config: settings.config_hash(),
-            step: settings.step,
+            step: settings.steps.step,
             fingerprint,
         }
     }
@@ -97,7 +97,7 @@ pub fn read_body(path: &Path) -> Result<Body> {
     let (_, parse_body, packed) = open(path)?;
     let mut body =
         parse_body(path, &zstd::decode_all(packed).map_err(|cause| damaged(path, cause))?)?;
-    body.digests.iter_mut().for_each(Digest::complete_identity);
+    body.digests.iter_mut().for_each(Digest::complete);
     Ok(body)
 }
 

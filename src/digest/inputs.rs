@@ -10,6 +10,7 @@ use super::ReportCharts;
 use super::batches::in_batches;
 use super::file::{self, Body, EXTENSION, Header};
 use super::{Digest, Extras, Settings};
+use crate::analysis::Selection;
 use crate::base::error::usage_error;
 use crate::base::progress::Progress;
 use crate::base::text::{ranges, text};
@@ -109,7 +110,11 @@ impl Inputs {
         settings: Settings,
         take: impl FnMut(Digest),
     ) -> Result<Vec<Warning>> {
-        self.digests(settings, |_| Extras { statistics: true, is_alone: true, charts: None }, take)
+        self.digests(
+            settings,
+            |_| Extras { statistics: true, skips_replay: true, ..Extras::default() },
+            take,
+        )
     }
 
     /// Reduces each profile in a way of the caller's own, which digests are not enough for.
@@ -265,7 +270,12 @@ fn gather<'a, T>(
 
 /// The checks ran when the digest was made, so it is too late to give them other settings.
 fn check_settings(header: &Header, path: &Path, settings: Settings) -> Result<()> {
-    let flag = if settings.step.is_some() && settings.step != header.step {
+    let Selection { step, kind } = settings.steps;
+    if kind.is_some() {
+        let cause = format_args!("{}: a digest covers every kind of step", path.display());
+        return Err(usage_error(cause, "pass the profiles, or leave out --step-kind"));
+    }
+    let flag = if step.is_some() && step != header.step {
         "--step"
     } else if settings.config_hash().is_some_and(|hash| Some(hash) != header.config) {
         "--config"

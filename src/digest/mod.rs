@@ -7,6 +7,7 @@ mod diagnosis;
 mod file;
 mod folder;
 mod inputs;
+mod serving;
 mod shard;
 mod step_groups;
 mod store;
@@ -18,14 +19,17 @@ use anyhow::Result;
 pub use self::charts::ReportCharts;
 pub use self::diagnosis::{Diagnosis, ProfileSummary, StepSummary, analyse, diagnose};
 pub use self::inputs::Inputs;
+pub use self::serving::{BatchSummary, KindSummary, Serving};
 pub use self::shard::Shard;
 pub use self::step_groups::StepGroup;
 pub use self::store::{Request, WorkerReport, write_all};
-use crate::analysis::Analysis;
 use crate::analysis::replay::{Outline, RankGraph};
+use crate::analysis::{Analysis, Selection};
 use crate::base::time::Span;
 use crate::config::Config;
-use crate::job::summary::{Identity, RunMarks, Statistics, Timeline, Totals, step_figures};
+use crate::job::summary::{
+    Identity, RunMarks, Statistics, Timeline, Totals, Workload, step_figures,
+};
 use crate::model::Profile;
 use crate::model::tables::Tables;
 use crate::read::Source;
@@ -35,7 +39,7 @@ use crate::read::Source;
 pub struct Settings<'a> {
     pub config: &'a Config,
     pub source: Source,
-    pub step: Option<i64>,
+    pub steps: Selection,
 }
 
 /// Its stored form is in [`v1`].
@@ -57,13 +61,15 @@ struct Extras {
     statistics: bool,
     /// See [`ReportCharts::detail`].
     charts: Option<usize>,
-    /// Whether no other rank will be set beside it, so that it needs no outline.
+    /// Whether no other rank will be set beside it.
     is_alone: bool,
+    /// Whether its job will not be replayed, so that it needs no outline.
+    skips_replay: bool,
 }
 
 impl Digest {
-    pub fn of(profile: &Profile, settings: Settings) -> Result<Self> {
-        Self::reduce(profile, settings, Extras::default())
+    pub fn of(profile: &Profile, settings: Settings, is_alone: bool) -> Result<Self> {
+        Self::reduce(profile, settings, Extras { is_alone, ..Extras::default() })
     }
 
     /// Without an outline.
@@ -73,9 +79,9 @@ impl Digest {
     }
 
     fn reduce(profile: &Profile, settings: Settings, extras: Extras) -> Result<Self> {
-        let (analysis, config) =
-            (&analyse(profile, settings.config, settings.step)?, settings.config);
-        let is_for_job = profile.info.rank.is_some() && !extras.is_alone;
+        let (config, is_alone) = (settings.config, profile.info.rank.is_none() || extras.is_alone);
+        let analysis = &analyse(profile, config, settings.steps, is_alone)?;
+        let is_for_job = !is_alone && !extras.skips_replay;
         Ok(Self::with(analysis, extras, || {
             let graph = RankGraph::of(analysis);
             let draw = |detail| ReportCharts::of(analysis, graph.as_ref(), config, detail);
@@ -109,13 +115,22 @@ impl Digest {
                 Statistics::default()
             },
         };
-        digest.complete_identity();
+        digest.complete();
         digest
     }
 
-    /// Also for a stored digest, which may hold every argument of the training script.
-    fn complete_identity(&mut self) {
-        let Self { identity, diagnosis: Diagnosis { summary, .. }, tables, .. } = self;
+    /// Works out the parts that follow from others, and that no file stores. A stored identity may
+    /// also hold every argument of the training script.
+    fn complete(&mut self) {
+        let Self { identity, diagnosis: Diagnosis { summary, .. }, tables, timeline, .. } = self;
+        timeline.workload = Workload {
+            is_server: summary.serving.is_some(),
+            engine: summary.serving.as_ref().and_then(|serving| serving.engine.clone()),
+            experts: summary.experts,
+        };
+        for (step, own) in timeline.steps.iter_mut().zip(&summary.steps) {
+            step.is_dummy = own.batch.is_waiting() && own.set_aside.is_none();
+        }
         identity.keep_parallel_plan();
         let mut run = RunMarks {
             is_gpu: summary.format.is_gpu(),

@@ -5,14 +5,18 @@ use std::cmp::Reverse;
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::serving::{BatchSummary, spread};
 use crate::analysis::{Analysis, BENCHMARK_KERNELS};
-use crate::base::stats::{median_time, quantile, ratio, round_to};
+use crate::base::stats::{ratio, round_to};
 use crate::base::time::Nanos;
 use crate::model::{Kernel, Name, Profile};
 
 /// Steps that do the same work, judged by their kernels' names and shapes.
 #[derive(Clone, Debug, Default, Serialize, schemars::JsonSchema)]
 pub struct StepGroup {
+    /// That of its first step.
+    #[serde(flatten)]
+    pub batch: BatchSummary,
     pub count: usize,
     #[serde(rename = "median_us")]
     pub median: Nanos,
@@ -54,8 +58,7 @@ impl StepGroup {
             let members = || members.iter().map(|&index| &steps.all[index]);
             let count = members().len();
             let mean = |sum: f64| round_to(ratio(sum, count as f64), 4);
-            let mut durations: Vec<f64> = members().map(|step| step.duration().0 as f64).collect();
-            durations.sort_by(f64::total_cmp);
+            let [median, p99] = spread(members());
             let longest = kernels.iter().max_by_key(|kernel| kernel.task.span.duration());
             let example = longest.map(|kernel| {
                 let name = profile.names.readable(kernel.op_type.or(kernel.task.name));
@@ -64,8 +67,9 @@ impl StepGroup {
             let log_size = members().next().and_then(|first| first.log_size);
             Self {
                 count,
-                median: median_time(members().map(|step| step.duration())),
-                p99: Nanos(quantile(&durations, 0.99).round() as i64),
+                batch: members().next().map(BatchSummary::of).unwrap_or_default(),
+                median,
+                p99,
                 graph_share: mean(members().map(|step| step.graph_share).sum()),
                 kernels: mean(members().map(|step| step.kernels as f64).sum()),
                 example: example.unwrap_or_default(),

@@ -142,8 +142,8 @@ impl Worker<'_> {
         let mut body = Body { warnings: general.to_vec(), ..Body::default() };
         let extras = Extras {
             statistics: true,
-            is_alone: false,
             charts: ReportCharts::detail(is_first, self.total),
+            ..Extras::default()
         };
         match digest_capture(capture, settings, extras, &self.progress) {
             Ok(digests) => body.digests = digests,

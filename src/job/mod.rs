@@ -212,6 +212,11 @@ impl Rank<'_> {
         self.step_positions.get(&id).map(|&position| &self.steps[position])
     }
 
+    /// `None` also for a dummy batch, which is no measure of what a step takes.
+    pub fn busy_step(&self, id: Option<i64>) -> Option<&StepTime> {
+        self.step(id).filter(|step| !step.is_dummy)
+    }
+
     /// Whether any of its fused kernels was matched with another rank's.
     pub fn has_fused_peers(&self) -> bool {
         !self.fused_waits.is_empty()

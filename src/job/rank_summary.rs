@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::analysis::Cause;
 use crate::analysis::replay::Outline;
-use crate::job::summary::{CollectiveTiming, Cost, GroupUse, Identity, StepTime, Timeline};
+use crate::job::summary::{
+    CollectiveTiming, Cost, GroupUse, Identity, StepTime, Timeline, Workload,
+};
 use crate::model::tables::{LinkRow, Tables};
 use crate::model::{Name, Names};
 
@@ -25,6 +27,7 @@ pub struct RankSummary {
     pub costs: Vec<(Name, Cost)>,
     pub loads: Vec<Load>,
     pub outline: Option<Outline>,
+    pub workload: Workload,
 }
 
 /// What a rank sent in one step for one kind of collective.
@@ -41,7 +44,7 @@ pub struct Load {
 
 impl RankSummaries {
     pub fn add(&mut self, identity: Identity, timeline: Timeline, tables: &Tables) {
-        let Timeline { steps, collectives, mut groups, costs, outline } = timeline;
+        let Timeline { steps, collectives, mut groups, costs, outline, workload } = timeline;
         let mut positions = BTreeMap::new();
         for LinkRow { key, from, to, .. } in &tables.links {
             let Ok(group) = key.group.parse() else { continue };
@@ -58,6 +61,7 @@ impl RankSummaries {
             loads: self.loads(tables, &positions),
             positions,
             outline,
+            workload,
         };
         self.ranks.push(summary);
     }

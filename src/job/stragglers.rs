@@ -118,8 +118,8 @@ impl Job<'_> {
         let peers: Vec<&Rank> = self.peers(rank.id).collect();
         let of_step = |&id| {
             let usual: Vec<Nanos> =
-                peers.iter().filter_map(|peer| peer.step(id)).map(&figure).collect();
-            let own = figure(rank.step(id).filter(|_| !usual.is_empty())?);
+                peers.iter().filter_map(|peer| peer.busy_step(id)).map(&figure).collect();
+            let own = figure(rank.busy_step(id).filter(|_| !usual.is_empty())?);
             Some((id, own - median_time(usual)))
         };
         self.steps.iter().filter_map(of_step).collect()

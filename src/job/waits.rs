@@ -44,9 +44,11 @@ pub fn waits(job: &Job) -> Vec<Wait> {
     let mut waits = Vec::new();
     for (index, (matched, delay)) in job.matches.iter().zip(&delays).enumerate() {
         let origin = delays[origin(index, &upstream)].culprit;
-        for &participant in
-            matched.participants.iter().filter(|&&participant| job.counts(participant))
-        {
+        // A rank without requests loses nothing by waiting.
+        let loses = |&&it: &&Participant| {
+            job.counts(it) && job.rank_in(it).busy_step(job.step_id(it)).is_some()
+        };
+        for &participant in matched.participants.iter().filter(loses) {
             let late = delay.wait_of(job, participant);
             let shared = job.wait(participant) - late;
             let on = blame(job, participant, matched, delay.culprit, origin);

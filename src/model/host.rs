@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{DetailId, Name};
+use super::{DetailId, Name, Profile, Task};
 use crate::base::time::{Span, Timestamp};
 
 /// Each layer has its own recorder and clock, so events nest within a layer but not across layers.
@@ -227,4 +227,17 @@ fn nest(track: &mut [HostEvent]) {
         event.parent = open.last().map_or(ABSENT, |&(parent, _)| parent);
         open.push((index, event.span.end));
     }
+}
+
+/// Whether a task of a graph waits for an event that the host records. That call is its launch.
+pub fn is_released_by_host(profile: &Profile, task: &Task) -> bool {
+    let call = task.launch.call.filter(|_| task.launch.replay.is_some());
+    call.is_some_and(|call| !is_graph_launch(profile.text(profile.host.event(call).name)))
+}
+
+pub fn is_graph_launch(name: &str) -> bool {
+    let call = name.rsplit('@').next().unwrap_or(name);
+    ["aclmdlRIExecute", "aclmdlExecute", "ModelExecute"].iter().any(|start| call.starts_with(start))
+        || gpu_call(name).is_some_and(|call| call.starts_with("GraphLaunch"))
+        || name == "GE@Infer"
 }

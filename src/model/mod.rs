@@ -20,7 +20,9 @@ pub use collective_name::CollectiveName;
 pub use communication::{Collective, LinkTraffic, PlaneRole, PlaneTask, Traffic};
 pub use device::{Core, Counters, Kernel, Launch, Task, TaskId, Tensors};
 pub use graph::{GraphNode, GraphTensor};
-pub use host::{EventId, Host, HostEvent, Layer, ThreadId, gpu_call};
+pub use host::{
+    EventId, Host, HostEvent, Layer, ThreadId, gpu_call, is_graph_launch, is_released_by_host,
+};
 pub use info::{Files, Format, Group, Info, group_hash};
 pub use memory::{Allocation, Memory, MemorySample};
 pub use missing::Missing;

@@ -40,6 +40,7 @@ mod report;
 mod roles;
 mod schemas;
 mod safety;
+mod serving;
 mod simulator;
 mod support;
 #[path = "../synthetic/mod.rs"]

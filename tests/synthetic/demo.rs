@@ -1,5 +1,7 @@
-//! The demo: four steps of a job shaped like ResNet training. No hardware produced its numbers.
+//! The demo: four steps of a job shaped like ResNet training, and a few of an inference server. No
+//! hardware produced their numbers.
 
+use super::player::{Graphs, Round, Server};
 use super::{Job, Kernel};
 
 const AUTOGRAD_THREAD: u32 = 101;
@@ -25,6 +27,27 @@ pub fn fixed() -> Job {
                 .fetch("MultiProcessing", 90.0 + 10.0 * f64::from(step % 3)),
         )
     })
+}
+
+/// Its graphs were captured for up to `largest` requests, and it comes to have 24.
+pub fn server(largest: u32) -> Job {
+    let prefill = |requests| [Round::Prefill { requests, tokens: 128 * requests }];
+    let rounds = [
+        &prefill(16)[..],
+        &[Round::Decode(16); 3],
+        &prefill(8),
+        &[Round::Decode(24); 5],
+        &[Round::Idle(400_000.0)],
+        &prefill(8),
+    ];
+    let server = Server {
+        layers: 3,
+        graphs: Graphs::Whole(largest),
+        has_frames: true,
+        operator_us: 220.0,
+        ..Server::default()
+    };
+    server.play(&rounds.concat())
 }
 
 fn train(job: &mut Job) {

@@ -34,7 +34,7 @@ pub fn group_hash(group: u32) -> u64 {
 impl Job {
     /// Each file's path inside the rank's folder, and its content.
     pub fn files(&self) -> Vec<(String, String)> {
-        let options = json!({"_profiler_level": "Level1", "_gc_detect_threshold": 1});
+        let options = json!({"_profiler_level": "Level1", "_gc_detect_threshold": self.records_gc.then_some(1)});
         let info = json!({"constructed": true, "config": {"experimental_config": options}, "rank_id": self.rank});
         let mut metadata = self.metadata.clone();
         metadata.insert("ENV_VARIABLES".into(), self.environment.iter().copied().collect());
@@ -98,7 +98,7 @@ impl Job {
                       Input Shapes,Input Data Types,Input Formats,Output Shapes,Output Data Types,Output Formats,aicore_time(us),aiv_time(us)";
         let step = |step: &Option<u32>| step.map(|step| step.to_string()).unwrap_or_default();
         let kernels = self.rows.iter().enumerate().map(|(index, (in_step, start, stream, kernel))| {
-            let (model, task) = kernel.graph_task.map_or((u32::MAX, index), |task| (1, task));
+            let (model, task) = kernel.graph_task.map_or((u32::MAX, index), |task| (1 + task as u32 / 1000, task % 1000));
             let Kernel { name, op_type, state, core, time, blocks, .. } = kernel;
             let (name, when) = (name.replace('"', "\"\""), timestamp(*start));
             let name = if name.contains([',', '"']) { format!("\"{name}\"") } else { name };

@@ -42,6 +42,7 @@ pub struct Job {
     step: Option<u32>,
     stack: String,
     pub rank: u32,
+    pub records_gc: bool,
     pub environment: Vec<(&'static str, &'static str)>,
     pub metadata: serde_json::Map<String, Value>,
 }
@@ -54,7 +55,7 @@ pub fn timestamp(time: f64) -> String {
 
 impl Job {
     pub fn new() -> Self {
-        Self { thread: MAIN_THREAD, lanes: vec![0], ..Self::default() }
+        Self { thread: MAIN_THREAD, lanes: vec![0], records_gc: true, ..Self::default() }
     }
 
     /// Marked steps, numbered from 1. The host does not start one before the device ends the last.
@@ -122,6 +123,11 @@ impl Job {
     /// An operator or an annotation around whatever `body` does.
     pub fn within(&mut self, name: &str, body: impl FnOnce(&mut Self)) -> &mut Self {
         self.scope(name, "cpu_op", body)
+    }
+
+    /// A Python function around whatever `body` does.
+    pub fn frame(&mut self, frame: &str, body: impl FnOnce(&mut Self)) -> &mut Self {
+        self.scope(frame, "python_function", body)
     }
 
     pub fn function(&mut self, frame: &str, time: f64) -> &mut Self {

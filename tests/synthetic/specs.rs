@@ -15,7 +15,7 @@ pub struct Kernel {
     pub stream: u32,
     /// Ratios by pipe, such as `aic_mac`. The others are zero.
     pub pipes: Vec<(&'static str, f64)>,
-    /// Its task id in a captured graph.
+    /// Its task id in a captured graph. The thousands number the graph.
     pub graph_task: Option<usize>,
 }
 

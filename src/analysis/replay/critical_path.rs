@@ -197,7 +197,8 @@ impl RankGraph<'_> {
                         );
                     }
                 }
-                let function = thread.and_then(|thread| analysis.function_filling(thread, span));
+                let function =
+                    thread.and_then(|thread| analysis.origins.function_filling(thread, span));
                 take(cause, call(function), function.or(next), rest);
             }
             (Track::Host(event), Cause::IdleDispatch) => {

@@ -49,7 +49,7 @@ impl<'a> HostWaits<'a> {
     pub fn stalls(&self, within: Span) -> Vec<Stall> {
         let host = &self.analysis.host;
         let of_threads = self.threads.iter().map(|&thread| &host.thread(thread).stalled);
-        let mut stalls = Vec::new();
+        let mut stalls = Vec::from_iter(self.waits_for_requests());
         for segments in [&host.collections].into_iter().chain(of_threads) {
             let recorded = overlapping(segments, within, |it| it.span).iter().map(|it| Stall {
                 span: it.span,
@@ -72,6 +72,16 @@ impl<'a> HostWaits<'a> {
         stalls.iter_mut().for_each(|stall| stall.span = stall.span.clip(within));
         stalls.retain(|stall| !stall.span.is_empty());
         stalls
+    }
+
+    /// No fix brings a request sooner, and a host that has none cannot stay ahead of the device.
+    fn waits_for_requests(&self) -> impl Iterator<Item = Stall> {
+        self.analysis.server.iter().flat_map(|server| server.waiting.iter()).map(|span| {
+            let last = self.tasks.launched_by(span.start).checked_sub(1);
+            let awaited =
+                last.map_or(Awaited::EarlierWork, |it| Awaited::Tasks(self.last_to_end[it], None));
+            Stall { span, cause: Cause::IdleUnknown, event: None, awaited }
+        })
     }
 
     fn awaited_in(&self, cause: Cause, event: EventId, call: Span) -> Awaited {

@@ -15,6 +15,8 @@ pub enum Part {
     Kernel(usize),
     /// The ordinary host work since the launch before a kernel's, and the device's pause before it.
     Launch(usize),
+    /// The task queue's work on a kernel.
+    Handover(usize),
     Copy(usize),
     /// A collective's own work, and its wait for other ranks.
     Transfer(usize),
@@ -23,6 +25,8 @@ pub enum Part {
     Communication(usize),
     /// What a thread does during a span. Removing a synchronisation removes its dependency too.
     Host(ThreadId, Span, HostTime),
+    /// The waits for the device that begin in a span end this much sooner, as if for earlier work.
+    RunAhead(Span, Nanos),
     /// All ordinary work of the host: launching, and the code between.
     Overhead,
 }
@@ -70,6 +74,18 @@ impl RankGraph<'_> {
                 if task.is_queued {
                     cut(task.first, self.node(task.first).delay.max(Nanos::ZERO));
                 }
+            }
+            Part::Handover(at) => {
+                let node = index.kernels[at].and_then(|task| task.handover);
+                node.filter(|&it| self.node(it).cause.is_overhead()).into_iter().for_each(whole);
+            }
+            Part::RunAhead(span, time) => {
+                let nodes = self.nodes_during(&index.program, span);
+                let is_call = |&node: &NodeId| {
+                    self.node(node).work == Work::Signal
+                        && self.node(node + 1).cause == Cause::IdleSync
+                };
+                nodes.filter(is_call).for_each(|node| cut(node, time));
             }
             Part::Host(thread, span, time) => self.cut_host(thread, span, time, fraction, cuts),
         }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::graph::NodeId;
 use super::rank::{Builder, Node, TaskNodes, Work};
@@ -99,16 +99,17 @@ impl<'a> Tasks<'a> {
             steps,
         };
         let mut streams: FxHashMap<Stream, Vec<u32>> = FxHashMap::default();
-        let mut last_replay = FxHashMap::default();
+        let mut graph_calls = FxHashSet::default();
         let mut busy_until = builder.end_of(0);
         for (id, task, step) in listed {
             let lasts = streams.entry(stream_of(analysis, id, task)).or_default();
             let previous = tasks.take_place(lasts, task.span);
             let lane = previous.map_or(tasks.lanes as u32, |it| tasks.all[it as usize].lane);
             tasks.lanes += usize::from(previous.is_none());
-            // One call launches a whole graph, and can hold back only its first task.
+            // One call launches a whole graph, and can hold back only its first task. Another
+            // may release a later one.
             let is_within_graph =
-                task.launch.replay.is_some_and(|it| last_replay.insert(it, ()).is_some());
+                (task.launch.replay).is_some_and(|it| !graph_calls.insert((it, task.launch.call)));
             let was_idle = task.span.start - busy_until > OVERLAP;
             let launched = launch_of(analysis, task, was_idle).filter(|_| !is_within_graph);
             let along = || {

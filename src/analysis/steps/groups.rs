@@ -8,7 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::{Steps, passes};
 use crate::analysis::tensors;
 use crate::base::stats::ratio;
-use crate::config::{KernelClass, StepPatterns};
+use crate::config::{KernelClass, StepKind, StepPatterns};
 use crate::model::{Kernel, Name, Profile, Tensors};
 
 /// A step with no more kernels is a benchmark's call, in which any other shape is other work.
@@ -33,29 +33,29 @@ struct Work {
 
 impl Steps {
     /// Numbers the groups in order of appearance.
-    pub(in crate::analysis) fn form_groups(
-        &mut self,
-        profile: &Profile,
-        classes: &[KernelClass],
-        patterns: &StepPatterns,
-    ) {
+    pub(in crate::analysis) fn form_groups(&mut self, profile: &Profile, classes: &[KernelClass]) {
         // A lone step has no other to be told from, so only a small one is worth a look.
         let is_lone = self.all.len() < 2 && profile.device.kernels.len() > BENCHMARK_KERNELS;
-        self.ignores_shapes = is_lone || is_training(profile, patterns);
+        self.ignores_shapes = is_lone || self.is_training;
         let work = self.work(profile, classes);
-        let mut firsts: Vec<&Work> = Vec::new();
+        let mut firsts: Vec<(&Work, Option<StepKind>)> = Vec::new();
+        let mut batches = FxHashMap::default();
         let mut known: FxHashMap<u64, usize> = FxHashMap::default();
         for (step, work) in self.all.iter_mut().zip(&work) {
             step.kernels = work.kernels;
             step.graph_share = ratio(work.from_graphs as f64, work.kernels as f64);
             step.log_size = (work.log_size > 0.0).then(|| work.log_size / work.kernels as f64);
-            step.group = *known.entry(work.hash()).or_insert_with(|| {
-                let mut tried = (0..firsts.len()).rev().take(GROUPS_TRIED);
-                tried.find(|&group| work.is_like(firsts[group])).unwrap_or_else(|| {
-                    firsts.push(work);
-                    firsts.len() - 1
-                })
-            });
+            let (kind, graphs) = (step.kind(), step.batch.as_ref().and_then(|it| it.graphs));
+            let sized = step.batch.as_ref().filter(|it| it.size.or(it.tokens).is_some());
+            let next = firsts.len();
+            step.group = match sized {
+                Some(batch) => *batches.entry(batch.work()).or_insert(next),
+                None => *known.entry(work.hash() ^ scatter((kind, graphs))).or_insert_with(|| {
+                    let is_like = |&it: &usize| firsts[it].1 == kind && work.is_like(firsts[it].0);
+                    (0..next).rev().take(GROUPS_TRIED).find(is_like).unwrap_or(next)
+                }),
+            };
+            firsts.extend((step.group == next).then_some((work, kind)));
         }
     }
 
@@ -124,7 +124,7 @@ fn log_size(profile: &Profile, kernel: &Kernel) -> f64 {
     ratio(sizes().sum(), sizes().count() as f64)
 }
 
-fn is_training(profile: &Profile, patterns: &StepPatterns) -> bool {
+pub(super) fn is_training(profile: &Profile, patterns: &StepPatterns) -> bool {
     const KINDS_IN_A_MODEL: usize = 3;
     let kernels = &profile.device.kernels;
     let types: rustc_hash::FxHashSet<Name> =

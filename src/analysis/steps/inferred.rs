@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::{SetAside, Step, StepBasis, Steps, graphs, layers, passes};
 use crate::base::time::{Nanos, Span, Timestamp};
-use crate::config::StepPatterns;
+use crate::config::{Config, KernelClass};
 use crate::model::{Kernel, Layer, Profile};
 
 /// Each step as positions among the kernels, in order. Other kernels are outside the steps.
@@ -24,14 +24,16 @@ impl Iterations {
 /// `whole` is the span of all device work.
 pub fn steps(
     profile: &Profile,
-    patterns: &StepPatterns,
+    classes: &[KernelClass],
+    config: &Config,
     whole: Span,
     opening: Option<Timestamp>,
 ) -> Steps {
     let all = &profile.device.kernels;
-    let kernels = &all[all.partition_point(|kernel| Some(kernel.task.span.start) < opening)..];
-    let found = passes::ended_by_optimizer(profile, kernels, patterns)
-        .or_else(|| passes::ended_by_sampler(profile, kernels, patterns))
+    let first = all.partition_point(|kernel| Some(kernel.task.span.start) < opening);
+    let (kernels, classes) = (&all[first..], &classes[first..]);
+    let found = passes::ended_by_optimizer(profile, kernels, &config.steps)
+        .or_else(|| passes::ended_by_sampler(profile, kernels, classes, config))
         .or_else(|| graphs::launches(profile, kernels))
         .unwrap_or_else(|| layers::or_iterations(profile, kernels));
     let Iterations { basis, ranges } = found;

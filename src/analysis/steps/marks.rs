@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use super::{Step, StepBasis, Steps};
 use crate::analysis::name_matcher::NameMatcher;
 use crate::base::time::{Nanos, Span, Timestamp};
+use crate::config::Config;
 use crate::model::{Layer, Place, Profile, Task};
 
 /// When the program asked for a task. Its operator may be an annotation that began long before.
@@ -51,12 +52,8 @@ pub fn of_step_ids(profile: &Profile, opening: Option<Timestamp>) -> Option<Step
 }
 
 /// A step lasts from one call of the engine to the next, as sampling may follow the call.
-pub fn of_engine(
-    profile: &Profile,
-    patterns: &[String],
-    opening: Option<Timestamp>,
-) -> Option<Steps> {
-    let calls = engine_calls(profile, patterns)?;
+pub fn of_engine(profile: &Profile, config: &Config, opening: Option<Timestamp>) -> Option<Steps> {
+    let calls = engine_calls(profile, config)?;
     let (first, last) = (*calls.first()?, *calls.last()?);
     let ends = calls.iter().skip(1).map(|call| call.start).chain([last.end]);
     let steps = calls.iter().zip(ends).zip(1..).map(|((call, end), id)| {
@@ -79,9 +76,14 @@ fn is_numbered_step(name: &str) -> bool {
     word.eq_ignore_ascii_case("step")
 }
 
-/// The outermost events of the first pattern that has any with device work in them.
-fn engine_calls(profile: &Profile, patterns: &[String]) -> Option<Vec<Span>> {
-    let mut matcher = NameMatcher::of_list(&profile.names, patterns);
+/// The outermost events of the first pattern that has any with device work in them. A dummy batch
+/// is a call too, and a draft model's pass is none.
+fn engine_calls(profile: &Profile, config: &Config) -> Option<Vec<Span>> {
+    let (patterns, serving) = (&config.steps.annotations, &config.serving);
+    let [mut matcher, mut dummies, mut drafts] =
+        [patterns, &serving.dummy_frames, &serving.draft_frames]
+            .map(|patterns| NameMatcher::of_list(&profile.names, patterns));
+    let (mut rules, dummy) = (FxHashMap::default(), usize::MAX);
     let mut found: FxHashMap<(usize, u64), Vec<Span>> = FxHashMap::default();
     let events =
         [Layer::Operator, Layer::Python].into_iter().flat_map(|it| profile.host.events(it));
@@ -92,9 +94,15 @@ fn engine_calls(profile: &Profile, patterns: &[String]) -> Option<Vec<Span>> {
     });
     for (name, thread, span) in events.chain(ranges) {
         let numbered = || is_numbered_step(profile.text(name)).then_some(patterns.len());
-        if let Some(pattern) = matcher.first_rule(name).or_else(numbered) {
-            found.entry((pattern, thread)).or_default().push(span);
-        }
+        let rule = rules.entry(name).or_insert_with(|| {
+            let rule = matcher.first_rule(name).or_else(numbered).filter(|_| !drafts.matches(name));
+            if dummies.matches(name) { Some(dummy) } else { rule }
+        });
+        rule.inspect(|&rule| found.entry((rule, thread)).or_default().push(span));
+    }
+    for (rule, thread) in Vec::from_iter(found.keys().copied().filter(|key| key.0 != dummy)) {
+        let batches = found.get(&(dummy, thread)).cloned().unwrap_or_default();
+        found.entry((rule, thread)).or_default().extend(batches);
     }
     if found.is_empty() {
         return None;

@@ -11,6 +11,7 @@ mod marks;
 mod outliers;
 mod passes;
 mod repetition;
+mod selection;
 pub(super) mod totals;
 mod windows;
 
@@ -18,12 +19,14 @@ use serde::Serialize;
 
 pub use self::basis::StepBasis;
 pub use self::groups::{BENCHMARK_KERNELS, COMMON_KERNELS, SIZE_DISTANCE};
-use super::{Breakdown, Cause, Ledger};
+pub use self::marks::submitted_at;
+pub use self::selection::Selection;
+use super::{Batch, Breakdown, Cause, Ledger};
 use crate::base::intervals::Intervals;
 use crate::base::stats::median;
 use crate::base::text::Phrase;
 use crate::base::time::{Nanos, Span};
-use crate::config::StepPatterns;
+use crate::config::{Config, KernelClass, StepKind};
 use crate::model::Profile;
 
 #[derive(Clone, Debug, Default)]
@@ -36,6 +39,8 @@ pub struct Step {
     /// Whether the id is ours, and not the program's.
     pub inferred: bool,
     pub set_aside: Option<SetAside>,
+    /// Only a server's steps have one.
+    pub batch: Option<Batch>,
     /// A position in [`Steps::groups`], if the step counts.
     pub group: usize,
     pub kernels: usize,
@@ -55,6 +60,10 @@ impl Step {
         self.window.duration()
     }
 
+    pub fn kind(&self) -> Option<StepKind> {
+        self.batch.as_ref()?.kind
+    }
+
     /// A place in the window for a cause's time, in a capture that records no order of its own.
     pub fn nominal_span(&self, cause: Cause) -> Span {
         let earlier = self.ledger.iter().filter(|&(other, _)| other < cause);
@@ -71,6 +80,10 @@ pub enum SetAside {
     CutOff,
     /// Work before or after the inferred iterations.
     OutsideIterations,
+    /// A server had no request.
+    NoRequest,
+    /// It is not of the kind that was asked for.
+    OtherKind,
 }
 
 impl SetAside {
@@ -82,6 +95,8 @@ impl SetAside {
             }
             Self::CutOff => Phrase("cut off", "采集不完整"),
             Self::OutsideIterations => Phrase("outside the iterations", "不属于任何迭代"),
+            Self::NoRequest => Phrase("no request", "没有请求"),
+            Self::OtherKind => Phrase("of another kind", "其他类型"),
         }
     }
 }
@@ -102,11 +117,18 @@ pub struct Steps {
     counted_on_host: Intervals,
     /// Whether steps are alike whatever their shapes, as in training.
     ignores_shapes: bool,
+    /// Whether the capture has a backward pass or an optimizer.
+    pub is_training: bool,
 }
 
 impl Steps {
     /// By the strongest evidence that the capture has.
-    pub fn of(profile: &Profile, patterns: &StepPatterns) -> Self {
+    pub fn of(profile: &Profile, classes: &[KernelClass], config: &Config) -> Self {
+        let is_training = groups::is_training(profile, &config.steps);
+        Self { is_training, ..Self::find(profile, classes, config) }
+    }
+
+    fn find(profile: &Profile, classes: &[KernelClass], config: &Config) -> Self {
         let device = &profile.device;
         if device.unordered {
             return totals::steps(profile);
@@ -119,8 +141,8 @@ impl Steps {
         let opening = backlog::end(profile);
         marks::of_profiler(profile, opening)
             .or_else(|| marks::of_step_ids(profile, opening))
-            .or_else(|| marks::of_engine(profile, &patterns.annotations, opening))
-            .unwrap_or_else(|| inferred::steps(profile, patterns, whole, opening))
+            .or_else(|| marks::of_engine(profile, config, opening))
+            .unwrap_or_else(|| inferred::steps(profile, classes, config, whole, opening))
     }
 
     pub fn span(&self) -> Span {
@@ -139,19 +161,6 @@ impl Steps {
     pub fn cover(&self, span: Span) -> bool {
         let span = Span::at(span.start, span.duration().max(Nanos(1)));
         self.counted_on_host.within(span).next().is_some()
-    }
-
-    /// Keeps only the step with this id, even if it was set aside. False if there is none.
-    pub fn select(&mut self, id: i64) -> bool {
-        let Some(chosen) = self.all.iter().position(|step| step.id == Some(id)) else {
-            return false;
-        };
-        self.all = vec![Step { set_aside: None, group: 0, ..self.all[chosen].clone() }];
-        for step in self.of_kernel.iter_mut().chain(&mut self.of_collective) {
-            *step = (*step == Some(chosen as u32)).then_some(0);
-        }
-        self.count();
-        true
     }
 
     /// The steps of the group that takes the most time, with their positions.
@@ -180,7 +189,13 @@ impl Steps {
         }
         groups.retain(|group| !group.is_empty());
         let time = |group: &[usize]| group.iter().map(|&it| self.all[it].duration()).sum::<Nanos>();
-        groups.sort_by_cached_key(|group| std::cmp::Reverse(time(group)));
+        // A server's many batch sizes cut its commonest kind into small groups.
+        let mut of_kind = rustc_hash::FxHashMap::<_, Nanos>::default();
+        self.counted().for_each(|step| *of_kind.entry(step.kind()).or_default() += step.duration());
+        groups.sort_by_cached_key(|group| {
+            let kind = self.all[group[0]].kind();
+            (kind == Some(StepKind::Waiting), std::cmp::Reverse((of_kind[&kind], time(group))))
+        });
         for (number, group) in groups.iter().enumerate() {
             group.iter().for_each(|&index| self.all[index].group = number);
         }

@@ -2,8 +2,10 @@
 
 use super::groups::BENCHMARK_KERNELS;
 use super::{SetAside, Step, StepBasis, Steps};
+use crate::analysis::Batch;
 use crate::base::stats::median_time;
 use crate::base::time::Nanos;
+use crate::config::StepKind;
 use crate::model::Profile;
 
 impl Steps {
@@ -40,7 +42,11 @@ impl Steps {
         while let Some(last) = live.pop() {
             let earlier = live.iter().map(|&index| self.all[index].kernels);
             let fewest = earlier.filter(|&kernels| kernels > 0).min();
-            if fewest.is_none_or(|fewest| 10 * self.all[last].kernels >= 9 * fewest) {
+            let is_complete =
+                |it: &Batch| it.sampler.is_some() || it.kind == Some(StepKind::Waiting);
+            if self.all[last].batch.as_ref().is_some_and(is_complete)
+                || fewest.is_none_or(|fewest| 10 * self.all[last].kernels >= 9 * fewest)
+            {
                 break;
             }
             self.all[last].set_aside = Some(SetAside::CutOff);

@@ -6,9 +6,10 @@ use super::inferred::{Iterations, after_set_up, duration_of};
 use super::marks::submitted_at;
 use super::{StepBasis, layers};
 use crate::analysis::name_matcher::NameMatcher;
+use crate::analysis::serving::kernels::{Traits, traits};
 use crate::base::intervals::Intervals;
 use crate::base::time::{Nanos, Span};
-use crate::config::StepPatterns;
+use crate::config::{Config, KernelClass, StepPatterns};
 use crate::model::{Kernel, Layer, Profile};
 
 /// Whether each kernel is of the optimizer: by its name, or by the annotation around its launch.
@@ -33,7 +34,7 @@ pub fn ended_by_optimizer(
     kernels: &[Kernel],
     patterns: &StepPatterns,
 ) -> Option<Iterations> {
-    let (bounds, _) = cut_after(kernels, &of_optimizer(profile, kernels, patterns))?;
+    let (bounds, _) = cut_after(kernels, &of_optimizer(profile, kernels, patterns), |_| false)?;
     Some(Iterations::between(StepBasis::Optimizer, &bounds))
 }
 
@@ -41,17 +42,65 @@ pub fn ended_by_optimizer(
 pub fn ended_by_sampler(
     profile: &Profile,
     kernels: &[Kernel],
-    patterns: &StepPatterns,
+    classes: &[KernelClass],
+    config: &Config,
 ) -> Option<Iterations> {
-    let mut matcher = NameMatcher::of_list(&profile.names, &patterns.samplers);
-    let samples = |kernel: &Kernel| matcher.matches(kernel.op_type.or(kernel.task.name));
-    let (bounds, pass) = cut_after(kernels, &kernels.iter().map(samples).collect::<Vec<_>>())?;
+    let traits = traits(profile, kernels, classes, config);
+    let mut is_end = Vec::from_iter(traits.iter().map(|it| it.samples));
+    if !is_end.contains(&true) {
+        return None;
+    }
+    end_dummy_batches(&traits, &mut is_end);
+    let opens_pass =
+        |at: usize| traits[at..].iter().take_while(|it| !it.is_product).any(|it| it.embeds);
+    let (mut bounds, pass) = cut_after(kernels, &is_end, opens_pass)?;
+    join_drafts(&traits, &mut bounds);
     layers::has_layers(pass).then(|| Iterations::between(StepBasis::Sampler, &bounds))
+}
+
+/// A pass that samples nothing ends where the next begins: as long before that one's embedding as
+/// the first step that follows a sampler does.
+fn end_dummy_batches(traits: &[Traits], is_end: &mut [bool]) {
+    let (mut sampler, mut lead, mut products) = (None, None, 0);
+    let mut openings = Vec::new();
+    for (index, kernel) in traits.iter().enumerate() {
+        if kernel.embeds {
+            openings.extend((products > 1).then_some(index));
+            let after_sampler = sampler.take().filter(|_| products == 0);
+            (lead, products) = (lead.or(after_sampler.map(|at| index - at)), 0);
+        }
+        if kernel.samples {
+            (sampler, products) = (Some(index), 0);
+        }
+        products += usize::from(kernel.is_product);
+    }
+    for opening in openings {
+        let last_product = traits[..opening].iter().rposition(|it| it.is_product).unwrap_or(0);
+        is_end[opening.saturating_sub(lead.unwrap_or(1)).max(last_product)] = true;
+    }
+}
+
+/// A draft model may have as many kernels as its target, but has far smaller weights.
+fn join_drafts(traits: &[Traits], bounds: &mut Vec<usize>) {
+    let weight = |pair: &[usize]| -> f32 {
+        let pass = traits[pair[0]..pair[1]].split_inclusive(|it| it.samples).next();
+        // Without the head, which a dummy batch lacks and which may outweigh a small model.
+        let products = pass.unwrap_or_default().iter().filter(|it| it.is_product);
+        products.rev().skip(1).map(|it| it.weight).sum()
+    };
+    let weights = Vec::from_iter(bounds.windows(2).map(weight));
+    let target = weights.iter().copied().fold(0.0, f32::max);
+    let mut weights = weights.into_iter();
+    bounds.retain(|_| weights.next().is_none_or(|weight| 3.0 * weight >= target));
 }
 
 /// The bounds of the steps, and a typical pass. A short run of kernels that ends the same way is
 /// more of the same step: the next tensor's update, or a draft model's pass.
-fn cut_after<'a>(kernels: &'a [Kernel], is_end: &[bool]) -> Option<(Vec<usize>, &'a [Kernel])> {
+fn cut_after<'a>(
+    kernels: &'a [Kernel],
+    is_end: &[bool],
+    opens_pass: impl Fn(usize) -> bool,
+) -> Option<(Vec<usize>, &'a [Kernel])> {
     const SHORTEST_PASS: usize = 4;
     let ends = (0..kernels.len()).filter(|&index| is_end[index]).map(|index| index + 1);
     let runs: Vec<_> =
@@ -89,7 +138,7 @@ fn cut_after<'a>(kernels: &'a [Kernel], is_end: &[bool]) -> Option<(Vec<usize>, 
         bounds[0] = bounds[0].max(after_set_up(kernels, first.end - 1, duration_of(last)));
         let fewest = bounds[1..].windows(2).map(|pair| pair[1] - pair[0]).min()?;
         // The capture began inside the first step.
-        if 10 * (bounds[1] - bounds[0]) < 9 * fewest {
+        if 10 * (bounds[1] - bounds[0]) < 9 * fewest && !opens_pass(bounds[0]) {
             bounds.remove(0);
         }
     }

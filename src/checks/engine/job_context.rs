@@ -8,7 +8,7 @@ use super::finding::Evidence;
 use super::registry::{CheckId, Setting};
 use crate::base::stats::{ratio, round_to};
 use crate::base::text::{Phrase, Text};
-use crate::config::Config;
+use crate::config::{Config, Remedy};
 use crate::job::replay::JobReplay;
 use crate::job::{Job, Link, Wait};
 
@@ -24,6 +24,18 @@ pub struct JobContext<'a> {
 impl JobContext<'_> {
     pub fn setting(&self, setting: &Setting) -> f64 {
         setting.value(self.check, self.config)
+    }
+
+    pub fn is_server(&self) -> bool {
+        self.job.ranks.iter().any(|rank| rank.summary.workload.is_server)
+    }
+
+    /// The lines that set a remedy in a server's engine. `None` for other workloads.
+    pub fn options(&self, remedy: Remedy) -> Option<String> {
+        let ranks = || self.job.ranks.iter().map(|rank| rank.summary);
+        let engine = ranks().find_map(|rank| rank.workload.engine.as_deref());
+        let is_gpu = ranks().any(|rank| rank.identity.run.is_gpu);
+        self.config.options(engine, is_gpu, remedy).filter(|_| self.is_server())
     }
 
     /// A job does not know its ranks' settings, so it asks for none.

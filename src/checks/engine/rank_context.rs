@@ -7,12 +7,12 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::draft::{Item, Items, Skipped, require};
 use super::registry::{CheckId, Setting};
-use crate::analysis::Analysis;
 use crate::analysis::replay::Part;
+use crate::analysis::{Analysis, Batch, Step};
 use crate::base::stats::round_to;
 use crate::base::text::{Phrase, Text};
 use crate::base::time::Nanos;
-use crate::config::Config;
+use crate::config::{Config, Remedy};
 use crate::model::{Collective, Kernel, Layer, Missing, Name, Profile, Tensors};
 
 pub struct Context<'a> {
@@ -21,6 +21,8 @@ pub struct Context<'a> {
     pub config: &'a Config,
     pub(super) check: CheckId,
 }
+
+pub const SERVERS_ONLY: Phrase = Phrase("it applies to inference servers only", "仅适用于推理服务");
 
 /// What makes two kernels the same work.
 pub type KernelKey = (Name, Tensors, Tensors);
@@ -130,11 +132,29 @@ impl Context<'_> {
         self.profile.info.is_pytorch() && !self.profile.info.is_gpu()
     }
 
+    pub fn is_server(&self) -> bool {
+        self.analysis.server.is_some()
+    }
+
+    /// The lines that set a remedy in a server's engine. `None` for other workloads.
+    pub fn options(&self, remedy: Remedy) -> Option<String> {
+        let engine = self.analysis.server.as_ref()?.engine.as_deref();
+        // Stacks would show an engine that we know.
+        let may_be_known = engine.is_some() || !self.profile.host.has(Layer::Python);
+        self.config.options(engine, self.profile.info.is_gpu(), remedy).filter(|_| may_be_known)
+    }
+
+    /// The steps that count, each with its batch.
+    pub fn batches(&self) -> impl Iterator<Item = (&Step, &Batch)> {
+        self.analysis.steps.counted().filter_map(|step| Some((step, step.batch.as_ref()?)))
+    }
+
     pub fn has_backward_pass(&self) -> bool {
         let is_of_training = |name: &str| {
             ["Backward", "Backprop", "Grad", "Optimizer.step#"].iter().any(|it| name.contains(it))
         };
-        self.profile.info.distributed_args.is_some() || self.has_name(is_of_training)
+        !self.is_server()
+            && (self.profile.info.distributed_args.is_some() || self.has_name(is_of_training))
     }
 
     /// Whether the capture shows that its last step runs no shape that earlier steps did not.
@@ -159,6 +179,11 @@ impl Context<'_> {
 
     pub fn require_steps(&self) -> Result<(), Skipped> {
         self.require_data(self.analysis.steps.counted > 0, Missing::DeviceTasks)
+    }
+
+    pub fn require_server(&self) -> Result<(), Skipped> {
+        self.require_steps()?;
+        require(self.is_server(), SERVERS_ONLY)
     }
 
     pub fn require_timeline(&self) -> Result<(), Skipped> {

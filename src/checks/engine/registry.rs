@@ -145,7 +145,7 @@ impl CheckId {
         let family = self.definition().family;
         match general {
             // A synchronisation and the host's work after it are two fixes.
-            Self::HostBound => {
+            Self::HostBound | Self::AsyncScheduling => {
                 family == Family::Schedule && ![Self::SyncStream, Self::DeviceIdle].contains(&self)
                     || [Self::DynamicShape, Self::FusibleOps, Self::MemoryOps].contains(&self)
             }

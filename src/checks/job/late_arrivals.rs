@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::prelude::*;
 use super::slow_rank::slow_ranks;
 use crate::checks::Priority;
+use crate::checks::rank::collective_wait::MORE_REQUESTS;
 use crate::job::{Culprit, MatchedCollective, Wait};
 
 pub fn run(cx: &JobContext) -> Drafts<OnJob> {
@@ -39,6 +40,8 @@ fn draft(cx: &JobContext, culprit: Culprit, waits: &[&Wait], slow: &[u32]) -> Op
         return None;
     }
     let (title, mut detail, advice) = wording(culprit, time);
+    let advice =
+        if culprit == Culprit::Pipeline && cx.is_server() { MORE_REQUESTS } else { advice };
     let calls = || waits.iter().map(|wait| (wait.participant, wait.time)).collect();
     let fix = match culprit {
         Culprit::Rank(id) if slow.contains(&id) => {

@@ -1,5 +1,6 @@
 use std::cmp::Reverse;
 
+use super::experts;
 use super::prelude::*;
 use crate::analysis::Bound;
 use crate::base::text::{counted, ranges};
@@ -11,8 +12,8 @@ pub const CHECK: Check = Check {
     category: Phrase("Slow Rank Causes", "慢卡原因"),
     summary: Phrase("A rank that the others wait for", "拖慢其他 rank 的慢卡"),
     doc: Phrase(
-        "Matches each collective across the ranks and charges the waiting to the last arrival or, if that rank was itself held up, to where the delay began. A rank that needs longer outside collectives than the others of its pipeline stage is slow too, though a slower one may hide it. The fix makes it like the median of those ranks in each step. Three or more ranks that are equally slow for one cause are one finding. Work that moves between ranks is left to `uneven_work`. The finding names the cause in the ledger, and the kernels or host calls that differ. A rank that was not captured is named if at least half of a group's captured ranks wait for it.",
-        "在各 rank 之间匹配每个通信算子，把等待时间归于最后到达的 rank；若该 rank 自身也在等待，则追溯到延迟的源头。在通信之外比同一流水线 stage 的其他 rank 耗时更长的 rank 也是慢卡，即使被更慢的 rank 掩盖。优化即让它在每个 step 与这些 rank 的中位数持平。三个及以上因同一原因而同样慢的 rank 合并为一条发现。在各 rank 之间转移的负载由 `uneven_work` 处理。结果会指出耗时账本中的原因，以及存在差异的 kernel 或主机侧调用。对于未采集的 rank，若通信域内至少一半已采集的 rank 都在等待它，同样会指出。",
+        "Matches each collective across the ranks and charges the waiting to the last arrival or, if that rank was itself held up, to where the delay began. A rank that needs longer outside collectives than the others of its pipeline stage is slow too, though a slower one may hide it. The fix makes it like the median of those ranks in each step. Three or more ranks that are equally slow for one cause are one finding. Ranks whose extra time is in their experts are one finding too, whose fix gives every rank the mean work. Dummy batches are compared with nothing. Work that moves between ranks is left to `uneven_work`. The finding names the cause in the ledger, and the kernels or host calls that differ. A rank that was not captured is named if at least half of a group's captured ranks wait for it.",
+        "在各 rank 之间匹配每个通信算子，把等待时间归于最后到达的 rank；若该 rank 自身也在等待，则追溯到延迟的源头。在通信之外比同一流水线 stage 的其他 rank 耗时更长的 rank 也是慢卡，即使被更慢的 rank 掩盖。优化即让它在每个 step 与这些 rank 的中位数持平。三个及以上因同一原因而同样慢的 rank 合并为一条发现。多出的时间在专家计算上的 rank 也合并为一条发现，其优化是让各 rank 承担平均负载。dummy batch 不参与比较。在各 rank 之间转移的负载由 `uneven_work` 处理。结果会指出耗时账本中的原因，以及存在差异的 kernel 或主机侧调用。对于未采集的 rank，若通信域内至少一半已采集的 rank 都在等待它，同样会指出。",
     ),
     settings: &[MIN_SHARE],
     sheet: Sheet::PLAIN,
@@ -49,7 +50,10 @@ fn run(cx: &JobContext) -> Drafts<OnJob> {
             draft.blame(Some(alike[0].rank)).advise((job.steps.len() == 1).then_some(ONE_STEP));
         if alike.len() > 1 { together(cx, draft, &alike) } else { draft }
     };
-    Ok(group_alike(cx, &slow).into_iter().map(draft).collect())
+    let (hot, slow): (Vec<_>, Vec<_>) =
+        slow.into_iter().partition(|it| experts::has_hot_experts(cx, it.rank));
+    let others = group_alike(cx, &slow).into_iter().map(draft);
+    Ok(experts::draft(cx, &hot).into_iter().chain(others).collect())
 }
 
 /// A slow node has many slow ranks, and no one of them gains anything alone. The slowest is first.
@@ -125,7 +129,8 @@ fn captured(cx: &JobContext, rank: &Rank, straggler: &Straggler) -> Draft<OnJob>
     };
     let mut detail = late_steps(cx, straggler)
         .then(text!("The cause in the ledger is {key}.", "耗时账本中对应的原因为 {key}。"));
-    let peers: Vec<&Rank> = cx.job.peers(id).collect();
+    let is_busy = |peer: &&Rank| peer.steps.iter().any(|step| step.counts && !step.is_dummy);
+    let peers: Vec<&Rank> = cx.job.peers(id).filter(is_busy).collect();
     let differing = differences(cx.job, rank, &peers, |other| other == cause);
     if let Some(first) = differing.first() {
         let (name, own, usual) = (first.name, first.cost.time, first.usual);
@@ -145,7 +150,7 @@ fn captured(cx: &JobContext, rank: &Rank, straggler: &Straggler) -> Draft<OnJob>
     let host = rank.summary.identity.host_name.as_ref().map(|host| {
         text!("Rank {id} runs on the host {host}.", "rank {id} 运行在主机 {host} 上。")
     });
-    Draft::on_job(title, detail, found).advise([remedy(cause)]).advise(host)
+    Draft::on_job(title, detail, found).advise([remedy(cause, cx.is_server())]).advise(host)
 }
 
 fn difference_row(Difference { name, cost, usual }: &Difference) -> Evidence {
@@ -190,15 +195,19 @@ fn late_steps(cx: &JobContext, Straggler { rank: id, lost, .. }: &Straggler) -> 
     )
 }
 
-fn remedy(cause: Cause) -> Phrase {
+fn remedy(cause: Cause, is_server: bool) -> Phrase {
     match cause.bound() {
+        Bound::Compute if is_server => Phrase(
+            "If its attention takes longer or its shapes are larger, it has more or longer requests: see how the router spreads them. If the same kernels are just slower, check the card's frequency and temperature, and try another card.",
+            "若其 attention 更慢或 shape 更大，说明它的请求更多或更长：请检查路由如何分配请求。若相同的 kernel 只是更慢，请检查该卡的频率和温度，并尝试换卡。",
+        ),
         Bound::Compute => Phrase(
             "If its kernels have larger shapes or more calls, even out the work: sequence lengths, experts, batch sizes. If the same kernels are just slower, check the card's frequency and temperature, and try another card.",
             "若其 kernel 的 shape 更大或调用更多，请均衡负载（序列长度、专家、batch 大小）；若相同的 kernel 只是更慢，请检查该卡的频率和温度，并尝试换卡。",
         ),
         Bound::Host => Phrase(
-            "Its host holds it back. Look for work that only this rank does, such as logging or saving, for slow storage, and for other processes on its cores; the other findings on this rank say more.",
-            "瓶颈在该 rank 的主机侧。请排查只有它才执行的工作（如日志、保存）、较慢的存储，以及占用其 CPU 核的其他进程；该 rank 的其他发现提供了更多线索。",
+            "Its host holds it back. Look for work that only this rank does, such as logging, for slow storage, and for other processes on its cores; the other findings on this rank say more.",
+            "瓶颈在该 rank 的主机侧。请排查只有它才执行的工作（如写日志）、较慢的存储，以及占用其 CPU 核的其他进程；该 rank 的其他发现提供了更多线索。",
         ),
         _ => Phrase(
             "Its device is idle for longer. Run `advisor all` on a profile of it that has host events, to see what its host does meanwhile.",

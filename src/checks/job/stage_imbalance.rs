@@ -62,8 +62,8 @@ fn run(cx: &JobContext) -> Drafts<OnJob> {
         Evidence { saving, ..row.fact("ranks", ranges(ranks)) }
     });
     let advice = Phrase(
-        "Move layers from the busiest stage to the lightest. The first stage also has the embedding, and the last the output layer and the loss, so give those fewer layers, or recompute less there.",
-        "请把部分层从最忙的 stage 移到最闲的 stage。首个 stage 还承担 embedding，末个 stage 还承担输出层和 loss，应少分几层或减少其重计算。",
+        "Move layers from the busiest stage to the lightest. The first stage also has the embedding, and the last the output layer and what follows it, so give those fewer layers.",
+        "请把部分层从最忙的 stage 移到最闲的 stage。首个 stage 还承担 embedding，末个 stage 还承担输出层及其后的计算，应少分几层。",
     );
     let subject = OnJob {
         ranks: stages.iter().flat_map(|(.., ranks)| ranks).copied().collect(),

@@ -1,6 +1,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use super::experts;
 use super::prelude::*;
 use super::slow_rank::{largest_excess, slow_ranks};
 use crate::base::text::counted;
@@ -35,6 +36,11 @@ fn run(cx: &JobContext) -> Drafts<OnJob> {
     let slow = JobFix::LikePeers(
         slow_ranks(cx).iter().map(|it| it.rank).filter(computes_longer).collect(),
     );
+    // `slow_rank` has the same fix for those.
+    if matches!(&slow, JobFix::LikePeers(ids) if ids.iter().any(|&id| experts::has_hot_experts(cx, id)))
+    {
+        return Ok(Vec::new());
+    }
     let gain =
         cx.replay.predict(&[&slow, &JobFix::EvenWork]).gain - cx.replay.predict(&[&slow]).gain;
     if job.share(gain) < cx.setting(&MIN_SHARE) {
@@ -93,14 +99,20 @@ fn run(cx: &JobContext) -> Drafts<OnJob> {
         "Work is uneven, and the ranks take turns at having the most",
         "负载不均：各 rank 轮流承担最多的工作",
     );
-    Ok(vec![Draft::on_job(title, detail, subject).advise([SEQUENCES, EXPERTS])])
+    let has_experts = job.ranks.iter().any(|rank| rank.summary.workload.experts.is_some());
+    let draft = Draft::on_job(title, detail, subject);
+    Ok(vec![match cx.is_server() {
+        true if has_experts => experts::advise(cx, draft).advise([REQUESTS]),
+        true => draft.advise([REQUESTS]).snippet(cx.options(Remedy::RequestBalance)),
+        false => experts::advise(cx, draft.advise([SEQUENCES])),
+    }])
 }
 
 const SEQUENCES: Phrase = Phrase(
     "If sequence lengths vary, deal the samples out so that every rank and micro-batch has the same cost. Attention grows with the square of the length, so equal numbers of tokens are not enough.",
     "若序列长度不一，请按开销均衡地把样本分配给各 rank 和各 micro-batch。注意力的开销随长度的平方增长，仅让 token 数相等并不够。",
 );
-const EXPERTS: Phrase = Phrase(
-    "In a mixture of experts, balance the router's load, or place copies of busy experts on more ranks.",
-    "若是混合专家模型，请均衡路由负载，或把繁忙的专家复制到更多 rank 上。",
+const REQUESTS: Phrase = Phrase(
+    "Spread the requests over the data-parallel ranks by their tokens, and keep prefills off the ranks that decode.",
+    "请按 token 数把请求分配到各数据并行 rank，并避免在执行 decode 的 rank 上做 prefill。",
 );

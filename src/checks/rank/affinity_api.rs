@@ -72,6 +72,10 @@ struct Match<'a> {
     fuses: bool,
 }
 
+fn is_for_training(api: &str) -> bool {
+    api.contains("optim") || api.ends_with("npu_fusion_attention")
+}
+
 fn run(cx: &Context) -> Drafts {
     cx.require_npu()?;
     cx.require_pytorch_operators()?;
@@ -92,9 +96,9 @@ fn run(cx: &Context) -> Drafts {
         let events = host
             .events_on(thread, Layer::Operator)
             .filter(|(_, event)| candidates[event.name.index()]);
-        for found in
-            matches(cx, events).into_iter().filter(|found| cx.analysis.steps.cover(found.span))
-        {
+        for found in matches(cx, events).into_iter().filter(|found| {
+            cx.analysis.steps.cover(found.span) && !(cx.is_server() && is_for_training(found.api))
+        }) {
             let item = items.row((found.api, cx.analysis.origins.site(found.first).source), || {
                 Item::named(found.api)
             });

@@ -72,11 +72,15 @@ fn run(cx: &Context) -> Drafts {
         "Collectives with copies that are no multiple of {alignment} bytes, per step: {count}.",
         "每个 step 有 {count} 个通信算子的拷贝量不是 {alignment} 字节的整数倍。"
     );
-    Draft::new(Phrase("Transfers inside the node have unaligned sizes", "节点内传输的数据量未对齐"), detail, items)
-        .advise([Phrase(
-            "Pad the buffer or the gradient bucket, so that each rank's share of it is a multiple of 512 bytes.",
-            "对 buffer 或梯度 bucket 做 padding，使每个 rank 分到的部分都是 512 字节的整数倍。",
-        )])
-        .triggered(true)
-        .into_drafts()
+    Draft::new(
+        Phrase("Transfers inside the node have unaligned sizes", "节点内传输的数据量未对齐"),
+        detail,
+        items,
+    )
+    .advise([Phrase(
+        "Pad the buffer, so that each rank's share of it is a multiple of 512 bytes.",
+        "对 buffer 做 padding，使每个 rank 分到的部分都是 512 字节的整数倍。",
+    )])
+    .triggered(true)
+    .into_drafts()
 }

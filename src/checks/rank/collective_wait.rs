@@ -96,22 +96,28 @@ fn draft<K: std::hash::Hash + Eq>(
         worst.event = Some(call);
     }
     let look = text!(
-        "The cause is not here. Analyse the profile of {peer} for a slow dataloader, host or kernel, a larger share of the work, or a wait of its own for another rank.",
-        "根因不在本卡。请分析 {peer} 的 profile，查看是否存在取数慢、主机慢、kernel 慢、负载更重，或它也在等待其他 rank 的情况。",
+        "The cause is not here. Analyse the profile of {peer} for a slow host or kernel, a larger share of the work, or a wait of its own for another rank.",
+        "根因不在本卡。请分析 {peer} 的 profile，查看是否存在主机慢、kernel 慢、负载更重，或它也在等待其他 rank 的情况。",
         peer
     );
     let stages = cx.profile.info.parallelism.get("pipeline_model_parallel_size");
     let pipelined = stages.is_some_and(|&stages| stages > 1);
     let title = text!("Collectives wait for {peer}", "通信算子在等待 {peer}", peer);
     let draft = Draft::new(title, detail, items);
-    let hints =
-        [pipelined.then_some(PIPELINE), (cx.analysis.steps.counted == 1).then_some(ONE_STEP)];
+    let hints = [
+        pipelined.then_some(if cx.is_server() { MORE_REQUESTS } else { PIPELINE }),
+        (cx.analysis.steps.counted == 1).then_some(ONE_STEP),
+    ];
     Some(draft.blame(rank).advise([look]).advise(hints.into_iter().flatten()))
 }
 
 const PIPELINE: Phrase = Phrase(
     "Between pipeline stages, waiting is the pipeline's bubble: use more micro-batches, interleave the stages, or balance their layers.",
     "流水线各 stage 之间的等待即流水线气泡：可增加 micro-batch 数、启用交错调度或均衡各 stage 的层数。",
+);
+pub const MORE_REQUESTS: Phrase = Phrase(
+    "A server's pipeline fills only with at least as many batches in flight as it has stages. Serve more requests at once, or use fewer stages.",
+    "推理服务的流水线只有在同时处理的 batch 数不少于 stage 数时才能填满。请提高并发请求数，或减少 stage 数。",
 );
 const ONE_STEP: Phrase = Phrase(
     "Ranks start profiling at different moments, which shows as a wait in the first step. Capture several steps to rule that out.",

@@ -29,8 +29,7 @@ fn run(cx: &Context) -> Drafts {
     let resolves_shapes = cx.profile.names.tabulate(|name| {
         name.contains('@') && (name.ends_with("Tiling") || name.contains("InferShape"))
     });
-    let (mut items, mut calls) = (Items::default(), Vec::<Span>::new());
-    let mut last = None;
+    let (mut items, mut last) = (Items::default(), None);
     for (id, call) in
         host.events(Layer::Runtime).filter(|(_, call)| resolves_shapes[call.name.index()])
     {
@@ -44,13 +43,12 @@ fn run(cx: &Context) -> Drafts {
         let item = items.row(call.name, || cx.call_item(call.name));
         item.record(call.span, Some(id));
         item.remove(Part::Host(id.thread, call.span, HostTime::All));
-        calls.push(call.span);
     }
     let states: Vec<bool> =
         cx.analysis.kernels().filter_map(|(_, kernel)| kernel.dynamic).collect();
     let dynamic =
         ratio(states.iter().filter(|&&dynamic| dynamic).count() as f64, states.len() as f64);
-    if dynamic == 0.0 && calls.is_empty() {
+    if dynamic == 0.0 && items.count() == 0 {
         return Ok(Vec::new());
     }
     let (share, time) = (percent(dynamic), cx.per_step(items.time()));
@@ -62,10 +60,11 @@ fn run(cx: &Context) -> Drafts {
         "Tiling and shape inference take the host {time} per step.",
         "tiling 和 shape 推导每个 step 占用主机 {time}。"
     );
-    let parts = [(!states.is_empty()).then_some(stated), (!calls.is_empty()).then_some(timed)];
+    let parts = [(!states.is_empty()).then_some(stated), (items.count() > 0).then_some(timed)];
     let detail = parts.into_iter().flatten().fold(Text::default(), Text::then);
     let title = Phrase("Shapes are resolved at run time", "shape 在运行时才确定");
-    let draft = Draft::new(title, detail, items).triggered(true);
+    // A server's shapes follow its requests, so only their cost is worth a word.
+    let draft = Draft::new(title, detail, items).triggered(!cx.is_server());
     if !draft.has_evidence() {
         return Ok(vec![draft]);
     }

@@ -24,6 +24,22 @@ const LONG_PAUSE: Setting = Setting {
     doc: Phrase("A collection is long from this length", "单次回收达到此耗时即视为过长"),
 };
 
+pub(super) const FREEZE: Phrase = Phrase(
+    "Freeze the objects made at start-up, so that collections stop scanning them, and collect less often.",
+    "冻结启动阶段创建的对象，使回收不再扫描它们，并降低回收频率。",
+);
+
+pub(super) fn snippet(cx: &Context) -> String {
+    let when = match cx.is_server() {
+        true => "in each worker, after its warm-up",
+        false => "after building the model and the loader",
+    };
+    let code = format!(
+        "import gc\ngc.collect()\ngc.freeze()  # {when}\ngc.set_threshold(50_000, 20, 100)"
+    );
+    Vec::from_iter([code].into_iter().chain(cx.options(Remedy::Gc))).join("\n")
+}
+
 fn run(cx: &Context) -> Drafts {
     cx.require_npu()?;
     let recorded = cx.profile.info.settings.records_gc || cx.profile.host.has(Layer::Gc);
@@ -33,17 +49,14 @@ fn run(cx: &Context) -> Drafts {
         (collections.figures(cx), collections.idles_device(cx, cx.time_setting(&LONG_PAUSE)));
     (collections.draft(Phrase("Garbage collection stalls the device", "垃圾回收导致设备停顿"), detail))
         .advise([
-            Phrase(
-                "Freeze the objects made at start-up, so that collections stop scanning them, and collect less often.",
-                "冻结启动阶段创建的对象，使回收不再扫描它们，并降低回收频率。",
-            ),
-            Phrase(
-                "In a distributed job, turn automatic collection off and call gc.collect() at the same step on every rank, so that the pauses coincide.",
-                "分布式任务可关闭自动回收，改为所有 rank 在同一个 step 调用 gc.collect()，让停顿彼此重合。",
-            ),
+            FREEZE,
             Phrase("Break reference cycles among objects made in every step.", "消除每个 step 新建对象之间的循环引用。"),
         ])
-        .snippet(Some("import gc\ngc.collect()\ngc.freeze()  # after building the model and the loader\ngc.set_threshold(50_000, 20, 100)"))
+        .advise((!cx.is_server()).then_some(Phrase(
+            "In a distributed job, turn automatic collection off and call gc.collect() at the same step on every rank, so that the pauses coincide.",
+            "分布式任务可关闭自动回收，改为所有 rank 在同一个 step 调用 gc.collect()，让停顿彼此重合。",
+        )))
+        .snippet(Some(snippet(cx)))
         .triggered(idles_device)
         .into_drafts()
 }

@@ -1,8 +1,8 @@
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
-use super::conjectured_gc;
 use super::prelude::*;
+use super::{async_scheduling, conjectured_gc};
 use crate::analysis::{IdleSlice, Site, is_profiler_frame};
 use crate::base::intervals::Intervals;
 use crate::checks::short_frame;
@@ -16,8 +16,8 @@ pub const CHECK: Check = Check {
         "导致设备空等的算子和源码行",
     ),
     doc: Phrase(
-        "Takes the idle time in which the host is dispatching operators or running code between them, less long stalls and the profiler's own functions. Each moment goes to the outermost operator on the threads that lead to the next task. Time outside operators goes to the Python function that fills it, or else to the operator that follows it. The fix removes all such work from the host, so its saving is what a graph could gain at best, less what the findings on the host's stalls would gain too. An operator that takes 1 ms a call and most of that idle time is a finding of its own, whose fix removes only it. So is a function that launches nothing for 1 ms at a time and 3% of the step.",
-        "统计主机下发算子或执行算子之间的代码时设备的空闲时间，并扣除长时间停顿以及 profiler 自身的函数。每一时刻都归于通向下一个设备任务的线程上的最外层算子；算子之外的时间归于占据它的 Python 函数，否则归于其后的算子。优化即去掉主机上的全部此类工作，因此收益是图模式所能达到的上限，但不含针对主机停顿的其他发现同样能带来的收益。若某个算子每次调用达到 1 ms，且占这部分空闲时间的大半，则单独列为一条发现，其优化只去掉它本身；每次持续 1 ms 不下发任务、合计占 step 3% 的函数同理。",
+        "Takes the idle time in which the host is dispatching operators or running code between them, less long stalls, work on the CPU in the device's place, a server's short turnarounds and the profiler's own functions. Each moment goes to the outermost operator on the threads that lead to the next task. Time outside operators goes to the Python function that holds it, by self time and never one that merely waits, or else to the operator that follows it. The fix removes all such work from the host, so its saving is what a graph could gain at best, less what the findings on the host's stalls would gain too. An operator that takes 1 ms a call and most of that idle time is a finding of its own, whose fix removes only it. So is a function that launches nothing for 1 ms at a time and 3% of the step.",
+        "统计主机下发算子或执行算子之间的代码时设备的空闲时间，并扣除长时间停顿、CPU 侧的计算与通信、推理服务两次前向之间较短的间隔，以及 profiler 自身的函数。每一时刻都归于通向下一个设备任务的线程上的最外层算子；算子之外的时间按自身耗时归于占据它的 Python 函数（不含只是在等待的函数），否则归于其后的算子。优化即去掉主机上的全部此类工作，因此收益是图模式所能达到的上限，但不含针对主机停顿的其他发现同样能带来的收益。若某个算子每次调用达到 1 ms，且占这部分空闲时间的大半，则单独列为一条发现，其优化只去掉它本身；每次持续 1 ms 不下发任务、合计占 step 3% 的函数同理。",
     ),
     settings: &[],
     sheet: Sheet::PLAIN,
@@ -35,10 +35,19 @@ const SLOW_CALL: Nanos = Nanos(1_000_000);
 
 type Rows = Items<(Culprit, Site)>;
 
+/// The host's time that the ledger takes for ordinary work, and that other checks have a name for.
+pub(super) fn named_stalls(cx: &Context) -> Intervals {
+    let stalls = conjectured_gc::stalls(cx);
+    stalls.iter().flat_map(|it| it.unexplained.iter()).chain(cx.analysis.cpu.held.iter()).collect()
+}
+
 fn run(cx: &Context) -> Drafts {
     cx.require_host()?;
-    let stalls = conjectured_gc::stalls(cx);
-    let mut spared: Vec<Span> = stalls.iter().flat_map(|it| it.unexplained.iter()).collect();
+    let named = named_stalls(cx);
+    let short = async_scheduling::short_turnarounds(cx, &named);
+    // The device's span would also cover later launches, where the host is ahead.
+    let turning = short.iter().flat_map(|it| cx.analysis.overhead_within(it.on_device));
+    let mut spared: Vec<Span> = named.iter().chain(turning).collect();
     let mut items = idle_rows(cx, &mut spared);
     let calls = [dominant_call(cx, &items), longest_function(cx, &spared)].into_iter().flatten();
     let calls =
@@ -54,6 +63,10 @@ fn run(cx: &Context) -> Drafts {
         items.push(hidden_work(cx));
     }
     items[0].remove(Part::Overhead);
+    short
+        .iter()
+        .flat_map(|it| it.kernels.clone())
+        .for_each(|it| items[0].spare(Part::Handover(it)));
     if let Some(main) = cx.analysis.host.main {
         let spared = Intervals::from_iter(spared);
         spared.iter().for_each(|span| items[0].spare(Part::Host(main, span, HostTime::Overhead)));
@@ -68,13 +81,14 @@ fn idle_rows(cx: &Context, spared: &mut Vec<Span>) -> Rows {
     let mut items = Items::default();
     let mut sites: FxHashMap<EventId, Site> = FxHashMap::default();
     let mut last_seen: FxHashMap<(Culprit, Site), Option<EventId>> = FxHashMap::default();
-    for slice in cx.analysis.counted_idle().filter(|slice| slice.cause.is_overhead()) {
+    let slices = cx.analysis.counted_idle().filter(|slice| slice.cause.is_overhead());
+    let rest = |slice: IdleSlice| {
+        stalls.gaps_within(slice.span).map(move |span| IdleSlice { span, ..slice })
+    };
+    for slice in slices.flat_map(rest) {
         let (culprit, event) = culprit(cx, slice);
         if matches!(culprit, Culprit::Function(name) if is_profiler_frame(cx.profile.text(name))) {
             spared.push(slice.span);
-            continue;
-        }
-        if stalls.total_within(slice.span).is_positive() {
             continue;
         }
         let mut site = event
@@ -137,7 +151,7 @@ fn longest_function(cx: &Context, spared: &[Span]) -> Option<EventId> {
     let mut functions: FxHashMap<Name, (Nanos, EventId)> = FxHashMap::default();
     let gaps = explained.gaps_within(analysis.host.coverage?);
     for gap in gaps.filter(|&gap| gap.duration() >= SLOW_CALL && analysis.steps.cover(gap)) {
-        let Some(call) = analysis.function_filling(main, gap) else { continue };
+        let Some(call) = analysis.origins.function_filling(main, gap) else { continue };
         let HostEvent { name, span, .. } = *cx.profile.host.event(call);
         // One that mostly launches, or only wraps the profiler, is not what takes the time.
         if gap.duration() >= span.duration().scaled(0.8)
@@ -166,7 +180,13 @@ fn named_draft(cx: &Context, call: EventId, mut rows: Vec<Item>, spared: &mut Ve
         calls().for_each(|(id, it)| _ = row.record(it.span, Some(id)));
         rows = vec![row];
     }
-    let spans = Intervals::from_iter(calls().map(|(_, it)| it.span));
+    let mut spans = Intervals::from_iter(calls().map(|(_, it)| it.span));
+    // A function that holds a wait may launch the whole model too.
+    let launching: Intervals = dispatching(cx).filter(|_| call.layer == Layer::Python).collect();
+    if spans.intersect(&launching).total() > spans.total().per(10) {
+        let quiet = spans.subtract(&launching);
+        spans = quiet.iter().filter(|span| span.duration() >= SLOW_CALL.per(5)).collect();
+    }
     spans.iter().for_each(|span| rows[0].remove(Part::Host(call.thread, span, HostTime::Overhead)));
     spared.extend(spans.iter());
     let (label, time) = (short_frame(&rows[0].name.en), cx.per_step(spans.total()));
@@ -207,7 +227,12 @@ fn general_draft(cx: &Context, items: Vec<Item>) -> Draft {
         "每个 step 中，主机下发算子时设备空闲 {dispatching}，主机执行其他代码时设备空闲 {elsewhere}。每个 step 有 {count} 个 kernel，平均耗时 {mean}。"
     );
     let graphs = uses_graphs(cx);
-    let mut advice = vec![if graphs { WIDEN_GRAPHS } else { FEWER_LAUNCHES }, MOVE_CODE];
+    let fewer = match (cx.is_server(), graphs) {
+        (true, _) => FOR_SERVER,
+        (false, true) => WIDEN_GRAPHS,
+        (false, false) => FEWER_LAUNCHES,
+    };
+    let mut advice = vec![fewer, MOVE_CODE];
     if elsewhere > dispatching {
         advice.reverse();
     }
@@ -220,7 +245,9 @@ fn general_draft(cx: &Context, items: Vec<Item>) -> Draft {
         (can_deepen, DEEPEN_QUEUE, "export TASK_QUEUE_ENABLE=2  # not with graph capture"),
         (can_pin, PIN_THREADS, "export CPU_AFFINITY_CONF=2"),
     ];
-    let tunings = tunings.into_iter().filter(|&(applies, ..)| applies && cx.is_torch_npu());
+    let tunings = tunings
+        .into_iter()
+        .filter(|&(applies, ..)| applies && cx.is_torch_npu() && !cx.is_server());
     let (tunings, lines): (Vec<Phrase>, Vec<&str>) = tunings.map(|it| (it.1, it.2)).unzip();
     let title = Phrase(
         "The host launches work more slowly than the device runs it",
@@ -228,7 +255,9 @@ fn general_draft(cx: &Context, items: Vec<Item>) -> Draft {
     );
     let draft =
         Draft::new(title, detail.then(stack_note(cx)), items).advise(advice).advise(tunings);
-    draft.snippet((!lines.is_empty()).then(|| lines.join("\n"))).general()
+    let binding = cx.options(Remedy::CpuBinding);
+    let draft = draft.advise(cx.is_server().then_some(PIN_THREADS));
+    draft.snippet((!lines.is_empty()).then(|| lines.join("\n")).or(binding)).general()
 }
 
 fn uses_graphs(cx: &Context) -> bool {
@@ -239,6 +268,10 @@ fn uses_graphs(cx: &Context) -> bool {
 const FEWER_LAUNCHES: Phrase = Phrase(
     "Give the device more work per launch: a larger batch, fused operators, or a graph for fixed shapes.",
     "让每次下发带给设备更多工作：增大 batch，使用融合算子，shape 固定时可使用图模式。",
+);
+const FOR_SERVER: Phrase = Phrase(
+    "Launch less per step: capture graphs for the sizes that occur, short prefills included, and bring into them the operators that run around them.",
+    "减少每个 step 的下发：为实际出现的各种大小（包括较短的 prefill）捕获图，并把图前后执行的算子也纳入图中。",
 );
 const WIDEN_GRAPHS: Phrase = Phrase(
     "The job already runs graphs. Launch fewer and larger ones, and bring into them any operators that run in between.",
@@ -264,7 +297,7 @@ fn culprit(cx: &Context, slice: IdleSlice) -> (Culprit, Option<EventId>) {
     }
     let host = &cx.profile.host;
     let thread = slice.event.map(|event| event.thread).or(cx.analysis.host.main);
-    match thread.and_then(|thread| cx.analysis.function_filling(thread, slice.span)) {
+    match thread.and_then(|thread| cx.analysis.origins.function_filling(thread, slice.span)) {
         Some(frame) => (Culprit::Function(host.event(frame).name), Some(frame)),
         None => (Culprit::CodeBefore, slice.event),
     }

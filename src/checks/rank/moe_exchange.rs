@@ -49,7 +49,11 @@ fn run(cx: &Context) -> Drafts {
         cx.require_kernels()?;
     }
     let draft = Draft::new(TITLE, detail(cx.per_step(time), false), items);
-    draft.advise([ADD_PEERS]).advise(ADVICE).into_drafts()
+    draft
+        .advise([ADD_PEERS])
+        .advise(ADVICE)
+        .snippet(cx.options(Remedy::SharedExperts))
+        .into_drafts()
 }
 
 /// The figures are those of the rank that spends the least: the others may also wait.
@@ -79,7 +83,12 @@ fn run_on_job(cx: &JobContext) -> Drafts<OnJob> {
     let subject =
         OnJob { ranks, time, evidence, fix: Some(JobFix::Transfers(job.exchange_times())) };
     let draft = Draft::on_job(TITLE.into(), detail(time, has_peers), subject).triggered(false);
-    Ok(vec![draft.advise((!has_peers).then_some(ADD_PEERS)).advise(ADVICE)])
+    Ok(vec![
+        draft
+            .advise((!has_peers).then_some(ADD_PEERS))
+            .advise(ADVICE)
+            .snippet(cx.options(Remedy::SharedExperts)),
+    ])
 }
 
 fn detail(time: Nanos, has_peers: bool) -> Text {

@@ -1,5 +1,6 @@
 use super::host_stalls::Stalls;
 use super::prelude::*;
+use super::recompilation::is_just_in_time;
 use crate::model::{EventId, Layer};
 
 pub const CHECK: Check = Check {
@@ -42,7 +43,7 @@ const WARM_UP: Phrase = Phrase(
 
 fn run(cx: &Context) -> Drafts {
     cx.require_runtime_calls()?;
-    let calls = Stalls::of(cx, Cause::IdleCompile);
+    let calls = Stalls::only(cx, Cause::IdleCompile, |call| !is_just_in_time(cx, call));
     let compiles = cx.profile.names.tabulate(|name| name.ends_with("@opCompile"));
     let runtime_calls = |&(span, call): &(Span, EventId)| {
         cx.profile.host.starting_in(call.thread, Layer::Runtime, span).map(|(_, event)| event)

@@ -38,6 +38,11 @@ const SMALL_SHARE: Setting = Setting {
 
 fn run(cx: &Context) -> Drafts {
     cx.require_traffic()?;
+    let reason = Phrase(
+        "a server's messages are as large as its batches",
+        "推理服务的通信量由 batch 大小决定",
+    );
+    require(!cx.is_server(), reason)?;
     let (mut items, mut detail, mut many) = (Items::default(), Text::default(), false);
     for (transport, limit) in [("SDMA", &SMALL_SDMA), ("RDMA", &SMALL_RDMA)] {
         let limit = cx.setting(limit);

@@ -68,7 +68,10 @@ fn run(cx: &Context) -> Drafts {
         Phrase("Peak device memory", "设备内存峰值")
     };
     let snippet = fragmented.then(|| allocator::expandable_segments_snippet(cx)).flatten();
-    let advice = [growth.map(|_| LEAK), snippet.as_ref().map(|_| FRAGMENTED)];
+    let advice = [
+        growth.map(|_| if cx.is_server() { KEPT_FOR_REQUESTS } else { LEAK }),
+        snippet.as_ref().map(|_| FRAGMENTED),
+    ];
     let draft = Draft::new(title, detail, items).advise(advice.into_iter().flatten());
     Ok(vec![draft.snippet(snippet).triggered(true)])
 }
@@ -76,6 +79,10 @@ fn run(cx: &Context) -> Drafts {
 const LEAK: Phrase = Phrase(
     "Something keeps tensors from earlier steps, often a list of losses or outputs. Store plain numbers, or tensors detached from their gradients.",
     "有对象一直持有之前 step 的张量，常见的是保存 loss 或输出的列表。请改为保存普通数值，或已脱离梯度计算的张量。",
+);
+const KEPT_FOR_REQUESTS: Phrase = Phrase(
+    "Something keeps tensors from earlier steps. See whether the memory comes back when the requests end.",
+    "有对象一直持有之前 step 的张量。请确认请求结束后这些内存是否会释放。",
 );
 const FRAGMENTED: Phrase = Phrase(
     "Much of the reserved memory is never used. If memory is short, let the allocator grow its segments.",

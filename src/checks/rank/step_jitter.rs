@@ -9,8 +9,8 @@ pub const CHECK: Check = Check {
     category: Phrase("Step Jitter", "step耗时抖动"),
     summary: Phrase("Steps much slower than the median, and why", "明显慢于中位数的 step 及其原因"),
     doc: Phrase(
-        "Needs three steps that do the same work, and compares only those. For each slow step it names the cause of the ledger that most exceeds its median. Extra idle or communication time is already in the price of the check that owns that cause, so the fix here removes only the extra computing time.",
-        "至少需要三个工作内容相同的 step，且只在它们之间比较。对每个慢 step，指出耗时账本中超出中位数最多的那一项原因。多出的空闲或通信时间已计入对应检查项的收益，因此这里的优化只去掉多出的计算时间。",
+        "Needs three steps that do the same work, and compares only those. For each slow step it names the cause of the ledger that most exceeds its median. Extra idle or communication time is already in the price of the check that owns that cause, so the fix here removes only the extra computing time, and on a server, whose requests differ in length, nothing.",
+        "至少需要三个工作内容相同的 step，且只在它们之间比较。对每个慢 step，指出耗时账本中超出中位数最多的那一项原因。多出的空闲或通信时间已计入对应检查项的收益，因此这里的优化只去掉多出的计算时间；推理服务的请求长短不一，因此不估算收益。",
     ),
     settings: &[SLOW_FACTOR],
     sheet: Sheet::PLAIN,
@@ -25,6 +25,11 @@ const SLOW_FACTOR: Setting = Setting {
         "step 耗时达到中位数的此倍数即视为慢",
     ),
 };
+
+const FOR_SERVER: Phrase = Phrase(
+    "At one batch size, computing varies with the requests' lengths, and that is no fault. If idle time varies, look for compiling, logging or garbage collection.",
+    "batch size 相同时，计算耗时会随请求长度变化，这不是问题。若波动来自空闲，请排查编译、日志或垃圾回收。",
+);
 
 fn run(cx: &Context) -> Drafts {
     cx.require_steps()?;
@@ -64,7 +69,9 @@ fn run(cx: &Context) -> Drafts {
             .fact("cause", cause.key())
             .fact("cause_excess_us", excess(&cause).micros());
         worst = worst.max(Some((step.duration(), usual.duration, cause)));
-        references[index] = (excess(&Cause::Compute) > extra.per(10)).then_some(usual.step);
+        references[index] = (excess(&Cause::Compute) > extra.per(10))
+            .then_some(usual.step)
+            .filter(|_| !cx.is_server());
     }
     let Some((slowest, typical, cause)) = worst else { return Ok(Vec::new()) };
     shorten_extra_kernel_time(cx, &mut items, &references);
@@ -77,10 +84,10 @@ fn run(cx: &Context) -> Drafts {
     Draft::new(Phrase("Some steps are much slower than the rest", "部分 step 明显慢于其他 step"), detail, items)
         .advise([
             Phrase("Run the advisor with --step on a slow step to rank its own causes.", "用 --step 单独分析某个慢 step，查看它自己的原因排序。"),
-            Phrase(
+            if cx.is_server() { FOR_SERVER } else { Phrase(
                 "If computing varies, so do the inputs: batch samples of like length together. If idle time varies, look for logging, checkpoints or garbage collection.",
                 "若波动来自计算，说明输入大小不一：请把长度相近的样本放入同一 batch。若波动来自空闲，请排查日志、checkpoint 或垃圾回收。",
-            ),
+            ) },
         ])
         .general()
         .triggered(true)

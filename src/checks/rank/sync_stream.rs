@@ -1,5 +1,7 @@
 use super::host_stalls::{Stalls, covering_event};
 use super::prelude::*;
+use crate::analysis::Segment;
+use crate::base::intervals::Intervals;
 use crate::base::stats::ratio;
 use crate::model::{EventId, Layer};
 
@@ -8,8 +10,8 @@ pub const CHECK: Check = Check {
     category: Phrase("Synchronize Stream Issues", "Synchronize Stream Issues"),
     summary: Phrase("Synchronisations drain the launch queue", "同步操作清空了下发队列"),
     doc: Phrase(
-        "Looks at stream, device and event synchronisations and blocking copies, by operator and source line. Waiting for a busy device costs nothing in itself. The fix removes the calls, so that the host runs ahead of the device, also into the next step. The host's work after them stays, and is a finding of its own. The rows share the saving by the device's idle time during each call and after it. It also fires when most launches are followed by a synchronisation, as with `ASCEND_LAUNCH_BLOCKING=1`. Without runtime calls, a slow `aten::item` counts as a synchronisation.",
-        "按算子和源码行统计 stream、device、event 同步以及阻塞式拷贝。等待繁忙的设备本身没有代价。优化即去掉这些调用，使主机领先于设备，并可延续到下一个 step。同步之后的主机侧工作保持不变，另列为一条发现。各行按调用期间及之后的设备空闲时间分摊收益。若大多数下发之后都紧跟同步（如 `ASCEND_LAUNCH_BLOCKING=1`），也会触发。没有运行时接口数据时，耗时较长的 `aten::item` 视为同步。",
+        "Looks at stream, device and event synchronisations and blocking copies, by operator and source line. Waiting for a busy device costs nothing in itself. The fix removes the calls, so that the host runs ahead of the device, also into the next step. The host's work after them stays, and is a finding of its own. The rows share the saving by the device's idle time during each call and after it. It also fires when most launches are followed by a synchronisation, as with `ASCEND_LAUNCH_BLOCKING=1`. Without runtime calls, a slow `aten::item` counts as a synchronisation. A server's waits between two passes are left to `async_scheduling`.",
+        "按算子和源码行统计 stream、device、event 同步以及阻塞式拷贝。等待繁忙的设备本身没有代价。优化即去掉这些调用，使主机领先于设备，并可延续到下一个 step。同步之后的主机侧工作保持不变，另列为一条发现。各行按调用期间及之后的设备空闲时间分摊收益。若大多数下发之后都紧跟同步（如 `ASCEND_LAUNCH_BLOCKING=1`），也会触发。没有运行时接口数据时，耗时较长的 `aten::item` 视为同步。推理服务在两次前向之间的等待由 `async_scheduling` 处理。",
     ),
     settings: &[BLOCKING_RATIO],
     sheet: Sheet::PLAIN,
@@ -29,6 +31,10 @@ const KEEP_ON_DEVICE: Phrase = Phrase(
     "Keep values on the device: .item(), .cpu(), .tolist(), print and `if tensor:` each make the host wait. Accumulate there, and read once every few dozen steps.",
     "让数值留在设备上：.item()、.cpu()、.tolist()、print 和 `if tensor:` 都会让主机等待。请在设备上累加，每隔几十个 step 读取一次。",
 );
+const KEEP_HOST_COPY: Phrase = Phrase(
+    "Inside a pass, .item(), .cpu(), .tolist() and `if tensor:` each make the host wait. Keep a copy of such values on the host as the batch is prepared, or leave them on the device.",
+    "前向过程中的 .item()、.cpu()、.tolist() 和 `if tensor:` 都会让主机等待。请在准备 batch 时就在主机上保留这些值的副本，或让它们留在设备上。",
+);
 const COPY_WITHOUT_WAITING: Phrase = Phrase(
     "Copy from and to pinned memory with non_blocking=True, and wait only where the host needs the result.",
     "使用锁页内存并以 non_blocking=True 拷贝，仅在 Host 需要结果时才等待。",
@@ -43,6 +49,7 @@ fn advice_for(cx: &Context, call: &Item) -> Phrase {
     let operator = call.event.map(|call| cx.analysis.origins.site(call).operator);
     match cx.profile.text(operator.unwrap_or_default()) {
         "aten::to" | "aten::_to_copy" | "aten::copy_" => COPY_WITHOUT_WAITING,
+        operator if cx.is_server() && !operator.is_empty() => KEEP_HOST_COPY,
         operator if operator.is_empty() || !cx.profile.info.is_pytorch() => REMOVE_CALLS,
         _ => KEEP_ON_DEVICE,
     }
@@ -68,7 +75,11 @@ fn advise_unblocking(cx: &Context) -> Option<Text> {
 fn run(cx: &Context) -> Drafts {
     cx.require_more_than_launches()?;
     cx.require_host()?;
-    let mut syncs = Stalls::of(cx, Cause::IdleSync);
+    // `async_scheduling` has a server's waits between passes, and `cpu_fallback` those of a fallback.
+    let between_passes = cx.analysis.turnarounds().into_iter().map(|it| it.on_host);
+    let elsewhere: Intervals = between_passes.chain(cx.analysis.cpu.held.iter()).collect();
+    let is_own = |call: &Segment| !elsewhere.total_within(call.span).is_positive();
+    let mut syncs = Stalls::only(cx, Cause::IdleSync, is_own);
     for (call, starved) in starvation(cx, &syncs.calls) {
         let item = syncs.row(cx, call);
         let longest = starved.iter().copied().max_by_key(|span| span.duration());

@@ -52,7 +52,11 @@ fn report_with(job: &Job, config: &str, alter: impl FnOnce(&Path)) -> Report {
     let report = advise(&Request {
         benchmark: None,
         path: &path,
-        settings: crate::digest::Settings { config: &config, source: Source::Auto, step: None },
+        settings: crate::digest::Settings {
+            config: &config,
+            source: Source::Auto,
+            steps: Default::default(),
+        },
         shown: &|_| true,
     })
     .unwrap();

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::sheets::{Frame, Order, Summed};
 use super::side::Side;
 use super::{Comparison, Snapshot, render};
+use crate::analysis::Selection;
 use crate::base::table::Table;
 use crate::base::text::{Language, Phrase};
 use crate::digest::{Inputs, Settings};
@@ -36,7 +37,7 @@ pub struct Benchmark {
 impl Benchmark {
     /// Its steps may have other numbers than the target's, so all of them count.
     pub fn open(path: &Path, settings: Settings) -> Result<Self> {
-        let settings = Settings { step: None, ..settings };
+        let settings = Settings { steps: Selection { step: None, ..settings.steps }, ..settings };
         let Side { snapshots, warnings, .. } = Side::open(path, Inputs::find(path)?, settings)?;
         Ok(Self { snapshots, warnings })
     }

@@ -3,9 +3,12 @@
 use super::Snapshot;
 use super::similarity::run_like_kernels;
 use super::step_groups::GroupPair;
+use super::verdict::{Judgement, Verdict};
+use super::waterfall::CauseShift;
 use crate::analysis::StepBasis;
 use crate::base::stats::ratio;
 use crate::base::text::{Phrase, Text, text};
+use crate::base::time::Nanos;
 
 pub const SIDES: [Phrase; 2] = [Phrase("the base", "基准侧"), Phrase("the comparison", "比对侧")];
 
@@ -133,4 +136,38 @@ pub fn cautions(pair: [&Snapshot; 2], group: &GroupPair) -> Vec<Text> {
         )
     });
     [one_step, stacks, gpu].into_iter().flatten().collect()
+}
+
+/// What else may explain a change between two servers.
+pub fn of_servers(
+    pair: [&Snapshot; 2],
+    judgement: &Judgement,
+    group: &GroupPair,
+    waterfall: &[CauseShift],
+) -> Vec<Text> {
+    let [Some(base), Some(new)] = pair.map(|side| side.summary().serving.as_ref()) else {
+        return Vec::new();
+    };
+    let drafts = only_side([base.speculative, new.speculative]).map(|side| {
+        text!(
+            "Only {side} runs a draft model, so its steps give more tokens each: compare the engines' own throughput too.",
+            "只有{side}使用了草稿模型，其每个 step 产出的 token 更多：请同时比较引擎自己统计的吞吐。",
+            side
+        )
+    });
+    let attends = |name: &str| {
+        ["attention", "attn", "fmha"].iter().any(|it| name.to_lowercase().contains(it))
+    };
+    let parts =
+        waterfall.iter().flat_map(|cause| &cause.contributors).filter(|it| attends(&it.name));
+    let change: Nanos = parts.map(|it| it.shift.change).sum();
+    let is_attention = matches!(judgement.verdict, Verdict::Slower | Verdict::Faster)
+        && group.batch.context.is_none()
+        && change.0.signum() == judgement.change.0.signum()
+        && 3 * change.0.abs() >= 2 * judgement.change.0.abs();
+    let lengths = is_attention.then(|| Text::new(
+        "Most of the change is in attention, whose time follows the requests' lengths, and the captures do not record those. Send the same requests to both.",
+        "变化主要来自 attention，其耗时取决于请求长度，而采集中没有记录长度。请向两侧发送相同的请求。",
+    ));
+    drafts.into_iter().chain(lengths).collect()
 }

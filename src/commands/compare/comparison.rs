@@ -4,7 +4,8 @@
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use super::comparability::{cautions, sides_where};
+use super::batches::KindPair;
+use super::comparability::{cautions, of_servers, sides_where};
 use super::findings::{self, Advice, FindingChange};
 use super::largest_changes::{self, NamedChange};
 use super::limits::LimitResult;
@@ -38,6 +39,8 @@ pub struct Comparison {
     pub warnings: Vec<Warning>,
     /// The first decides the verdict, and the figures and the waterfall are its own.
     pub groups: Vec<GroupPair>,
+    /// For servers: each kind of step, at the sizes that both sides have.
+    pub kinds: Vec<KindPair>,
     pub set_aside: Vec<SetAsideChange>,
     /// The changes add up to the change in step time.
     pub waterfall: Vec<CauseShift>,
@@ -97,7 +100,9 @@ impl Comparison {
         } else {
             judgement.verdict = Verdict::Inconclusive;
         }
-        let are_ranks = are_ranks(sides);
+        let (are_ranks, waterfall) =
+            (are_ranks(sides), waterfall::between(pair, &leading.groups[0]));
+        cautions.extend(of_servers(pair, &judgement, &leading.groups[0], &waterfall));
         let mut comparison = Self {
             schema_version: SCHEMA_VERSION,
             judgement,
@@ -109,8 +114,9 @@ impl Comparison {
             partial: damaged.contains(&true),
             warnings: IndexSet::<Warning>::from_iter(warnings.concat()).into_iter().collect(),
             groups: leading.groups.clone(),
+            kinds: leading.kinds.clone(),
             set_aside: leading.set_aside.clone(),
-            waterfall: waterfall::between(pair, &leading.groups[0]),
+            waterfall,
             findings: Vec::new(),
             plan: PlanOutcome::default(),
             kernels: largest_changes::kernels(pair.map(|side| &side.totals)),

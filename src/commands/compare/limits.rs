@@ -5,12 +5,12 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 use wildmatch::WildMatch;
 
+use super::batches;
 use super::comparability::sides_where;
 use super::ranks::RankPair;
-use super::step_groups::GroupPair;
 use super::waterfall::Shift;
 use super::{Comparison, Snapshot};
-use crate::base::stats::{quantile, ratio, round_to};
+use crate::base::stats::{median_time, quantile, ratio, round_to};
 use crate::base::text::{Phrase, Text, byte_size, text};
 use crate::base::time::Nanos;
 
@@ -144,18 +144,18 @@ impl Limit {
 
     /// None at all if no kernel matches on this rank, as on a pipeline stage that has no such layer.
     fn readings(&self, pair: &RankPair, sides: [&Snapshot; 2]) -> Result<Vec<Reading>, Text> {
-        type Of<'a> = &'a dyn Fn(&GroupPair) -> Shift;
-        let median: (_, Of) =
-            (Phrase("The median step", "step 耗时中位数"), &|it| it.judgement.medians());
-        let mean: (_, Of) =
-            (Phrase("The mean step", "step 平均耗时"), &|it| it.judgement.means());
+        type Of = fn(&[Nanos]) -> Nanos;
+        let median: (_, Of) = (Phrase("The median step", "step 耗时中位数"), |times| {
+            median_time(times.iter().copied())
+        });
+        let mean: (_, Of) = (Phrase("The mean step", "step 平均耗时"), |times| {
+            times.iter().copied().sum::<Nanos>().per(times.len())
+        });
         let p99: (_, Of) =
-            (Phrase("The 99th percentile of the step", "step 耗时的 P99"), &|group| {
-                Shift::new(group.members(sides).map(|steps| {
-                    let mut times: Vec<f64> = steps.iter().map(|it| it.duration.micros()).collect();
-                    times.sort_by(f64::total_cmp);
-                    Nanos::from_micros(quantile(&times, 0.99))
-                }))
+            (Phrase("The 99th percentile of the step", "step 耗时的 P99"), |times| {
+                let mut times: Vec<f64> = times.iter().map(|it| it.micros()).collect();
+                times.sort_by(f64::total_cmp);
+                Nanos::from_micros(quantile(&times, 0.99))
             });
         let figures = match &self.what {
             Figure::Step => vec![mean, median],
@@ -176,10 +176,23 @@ impl Limit {
             let why = Some(change.reason.label().into());
             readings.push(Reading::of_times(name.into(), why, change.judged));
         }
-        for group in &pair.groups {
-            let steps = (pair.groups.len() > 1).then(|| group.label(sides[1].summary()));
-            let read = |(name, of): &(Phrase, Of)| {
-                Reading::of_times((*name).into(), steps.clone(), of(group))
+        // A server has many sizes with few steps each, which are judged together.
+        let groups =
+            pair.groups.iter().filter(|it| pair.kinds.is_empty() || batches::stands_out(it));
+        let groups = groups.map(|group| {
+            let times = group
+                .members(sides)
+                .map(|steps| Vec::from_iter(steps.iter().map(|it| it.duration)));
+            ((pair.groups.len() > 1).then(|| group.label(sides[1].summary())), times)
+        });
+        let kinds = pair.kinds.iter().map(|it| (Some(it.kind.label().into()), it.times.clone()));
+        for (steps, times) in kinds.chain(groups) {
+            let read = |&(name, of): &(Phrase, Of)| {
+                Reading::of_times(
+                    name.into(),
+                    steps.clone(),
+                    Shift::new(times.each_ref().map(|it| of(it))),
+                )
             };
             readings.extend(figures.iter().map(read));
         }
@@ -296,8 +309,8 @@ fn kernels(pattern: &str, pair: &RankPair, sides: [&Snapshot; 2]) -> Result<Vec<
             by_group.get_mut(kernel.group).into_iter().for_each(|time| *time += kernel.time);
         }
         let weighed = pair.groups.iter().map(|group| {
-            let time =
-                group.numbers()[side].and_then(|it| by_group.get(it)).copied().unwrap_or_default();
+            let time: Nanos =
+                group.merged[side].iter().filter_map(|&it| by_group.get(it)).copied().sum();
             let counts = [group.base_count, group.count].map(|count| count as f64);
             (counts[1] * ratio(time.micros(), counts[side]), counts[1])
         });

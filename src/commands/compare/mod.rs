@@ -3,6 +3,7 @@
 //! Each side is reduced to a [`Snapshot`] per rank, from which the [`Comparison`] follows. Only the
 //! detailed sheets need whole profiles. Wherever there is a pair, the base comes first.
 
+mod batches;
 mod benchmark;
 mod comparability;
 mod comparison;
@@ -71,8 +72,9 @@ pub fn compare(request: &Request) -> Result<(Comparison, Vec<Sheet>)> {
         false => [None, None],
     };
     let [base, new] = both([0, 1], |side| {
-        let Settings { config, step, .. } = sides[side].settings;
-        profiles[side].as_ref().map(|profile| analyse(profile, config, step)).transpose()
+        let Settings { config, steps, .. } = sides[side].settings;
+        let is_alone = sides[side].snapshots.len() == 1;
+        profiles[side].as_ref().map(|profile| analyse(profile, config, steps, is_alone)).transpose()
     })?;
     let pair = [0, 1].map(|side| &sides[side].snapshots[comparison.leading[side]]);
     let analyses = base.as_ref().zip(new.as_ref()).map(Into::into);

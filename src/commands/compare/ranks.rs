@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::batches::{self, KindPair};
 use super::comparability::{SIDES, obstacles};
 use super::set_aside::{self, SetAsideChange};
 use super::side::identities;
@@ -36,6 +37,8 @@ pub struct RankPair {
     #[serde(skip)]
     pub groups: Vec<GroupPair>,
     #[serde(skip)]
+    pub kinds: Vec<KindPair>,
+    #[serde(skip)]
     pub set_aside: Vec<SetAsideChange>,
     /// Why no step time can be judged.
     #[serde(skip)]
@@ -55,20 +58,35 @@ impl RankPair {
         let pair = [0, 1].map(|side| &sides[side][positions[side]]);
         let counted = step_groups::count_alike(pair.map(Snapshot::summary));
         let profiles = [&*counted[0], &*counted[1]];
-        let step_groups::Pairing { mut groups, obstacle, unpaired, cautions } =
+        let step_groups::Pairing { mut groups, kinds, obstacle, unpaired, cautions } =
             step_groups::pair_up(profiles);
         let (mut obstacles, set_aside) = (obstacles(pair), set_aside::between(profiles));
         obstacles.extend(obstacle);
-        let verdict = step_groups::lead(&mut groups);
+        let verdict = match kinds.is_empty() {
+            true => step_groups::lead(&mut groups),
+            false => batches::lead(&kinds, &mut groups),
+        };
         let mut judgement = Judgement { verdict, ..groups[0].judgement };
 
         let is_doubtful = |verdict| verdict == Verdict::Inconclusive;
-        let of_groups = groups.iter().filter(|it| is_doubtful(it.judgement.verdict)).map(|group| {
-            wording::doubt(&group.judgement, (groups.len() > 1).then(|| group.label(profiles[1])))
-        });
+        let of_groups = groups
+            .iter()
+            .filter(|it| kinds.is_empty() && is_doubtful(it.judgement.verdict))
+            .map(|group| {
+                wording::doubt(
+                    &group.judgement,
+                    (groups.len() > 1).then(|| group.label(profiles[1])),
+                )
+            });
+        let of_kinds = kinds.iter().filter(|it| is_doubtful(it.judgement.verdict));
+        let of_kinds =
+            of_kinds.map(|it| wording::doubt(&it.judgement, Some(it.kind.label().into())));
         let of_set_aside = set_aside.iter().filter(|it| is_doubtful(it.verdict));
-        let doubts: Vec<Text> =
-            of_groups.take(3).chain(of_set_aside.map(wording::set_aside_doubt)).collect();
+        let doubts: Vec<Text> = of_groups
+            .take(3)
+            .chain(of_kinds)
+            .chain(of_set_aside.map(wording::set_aside_doubt))
+            .collect();
         if !obstacles.is_empty() || pair.iter().any(|side| side.is_partial()) {
             judgement.verdict = Verdict::Inconclusive;
         } else if verdict != Verdict::Slower {
@@ -88,6 +106,7 @@ impl RankPair {
             own_change: Shift::new(own).change,
             positions,
             groups,
+            kinds,
             set_aside,
             obstacles,
             unpaired,
@@ -140,7 +159,10 @@ pub fn pair_up(sides: [&[Snapshot]; 2]) -> (Vec<RankPair>, Vec<Text>) {
     }
     by_rank.sort_keys();
     let matched = by_rank.values().flat_map(|[base, new]| base.iter().zip(new));
-    let mut pairs: Vec<RankPair> = matched.map(|(&base, &new)| pair([base, new])).collect();
+    // A server's rank without requests has no steps of its own to judge.
+    let is_busy = |at: &[usize; 2]| (0..2).all(|side| !sides[side][at[side]].summary().is_idle());
+    let mut pairs =
+        Vec::from_iter(matched.map(|(&base, &new)| [base, new]).filter(is_busy).map(pair));
     if pairs.is_empty() {
         pairs.push(pair([0, 0]));
     }

@@ -76,7 +76,7 @@ impl<'a> Side<'a> {
             Inputs::Profiles(Discovery { captures, warnings }) if captures.len() == 1 => {
                 let profiles = load(&captures[0], settings)?;
                 for profile in &profiles {
-                    take(Digest::of(profile, settings)?);
+                    take(Digest::of(profile, settings, profiles.len() == 1)?);
                 }
                 (Origin::Loaded(profiles), warnings)
             }

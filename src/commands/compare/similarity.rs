@@ -9,7 +9,18 @@ use crate::digest::StepGroup;
 /// Equal for groups whose work cannot be told apart.
 pub fn key(group: &StepGroup) -> impl Hash + Eq {
     let work = &group.work;
-    (&work.types, &work.inputs, work.log_size.map(f64::to_bits), is_replayed(group))
+    (
+        group.batch.kind,
+        &work.types,
+        &work.inputs,
+        work.log_size.map(f64::to_bits),
+        is_replayed(group),
+    )
+}
+
+/// A kind that is unknown may be any.
+pub fn is_same_kind(a: &StepGroup, b: &StepGroup) -> bool {
+    a.batch.kind.zip(b.batch.kind).is_none_or(|(a, b)| a == b)
 }
 
 pub fn run_like_kernels(a: &StepGroup, b: &StepGroup) -> bool {
@@ -19,7 +30,7 @@ pub fn run_like_kernels(a: &StepGroup, b: &StepGroup) -> bool {
 /// `None` if they do other work. A replay is far from an eager step, but still like it.
 pub fn distance(a: &StepGroup, b: &StepGroup) -> Option<f64> {
     let by_graphs = if is_replayed(a) == is_replayed(b) { 0.0 } else { 1.0 };
-    (run_like_kernels(a, b) && !differ_in_size(a, b))
+    (is_same_kind(a, b) && run_like_kernels(a, b) && !differ_in_size(a, b))
         .then(|| by_graphs + size_distance(a, b) + 1.0 - common_share(a, b))
 }
 

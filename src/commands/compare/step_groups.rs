@@ -7,12 +7,13 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::Snapshot;
+use super::batches::{self, KindPair};
 use super::comparability::SIDES;
-use super::similarity::{distance, has_other_inputs, key, run_like_kernels};
+use super::similarity::{distance, has_other_inputs, is_same_kind, key, run_like_kernels};
 use super::verdict::{HIDDEN_AT_MOST, Judgement, NOTICEABLE, Verdict};
 use crate::base::text::{Text, clip, percent, ranges, text};
 use crate::base::time::Nanos;
-use crate::digest::{ProfileSummary, StepGroup, StepSummary};
+use crate::digest::{BatchSummary, ProfileSummary, StepGroup, StepSummary};
 
 /// A group that has no equal on the base is compared with this many of its groups.
 const GROUPS_TRIED: usize = 256;
@@ -22,19 +23,27 @@ pub struct GroupPair {
     /// Positions in each side's `step_groups`. `None` if a side is a digest that has no groups.
     pub base_group: Option<usize>,
     pub group: Option<usize>,
+    /// That of the comparison's group.
+    #[serde(flatten)]
+    pub batch: BatchSummary,
     pub base_count: usize,
     pub count: usize,
     #[serde(flatten)]
     pub judgement: Judgement,
     /// Positions in each side's `steps`.
     #[serde(skip)]
-    steps: [Vec<usize>; 2],
+    pub steps: [Vec<usize>; 2],
+    /// Each side's groups. A server has several for one size if graphs run only some of its steps.
+    #[serde(skip)]
+    pub merged: [Vec<usize>; 2],
 }
 
 #[derive(Default)]
 pub struct Pairing {
     /// Never empty.
     pub groups: Vec<GroupPair>,
+    /// Only for servers.
+    pub kinds: Vec<KindPair>,
     /// Set if no two groups are alike. `groups` then has the main ones, for their figures.
     pub obstacle: Option<Text>,
     /// Set if steps that take much time have no counterpart.
@@ -43,16 +52,30 @@ pub struct Pairing {
 }
 
 impl GroupPair {
-    fn new(
+    /// `members` are each side's steps by group. Without any groups, all steps are one.
+    pub fn of(
         sides: [&ProfileSummary; 2],
-        numbers: [Option<usize>; 2],
-        steps: [Vec<usize>; 2],
+        members: &[Vec<Vec<usize>>; 2],
+        merged: [Vec<usize>; 2],
     ) -> Self {
+        let steps = [0, 1].map(|side| match &merged[side][..] {
+            [] => members[side].concat(),
+            groups => groups.iter().flat_map(|&group| &members[side][group]).copied().collect(),
+        });
         let [base, new] = [0, 1].map(|side| {
             Vec::from_iter(steps[side].iter().map(|&step| sides[side].steps[step].duration))
         });
-        let ([base_group, group], judgement) = (numbers, Judgement::of(&base, &new));
-        Self { base_group, group, base_count: base.len(), count: new.len(), judgement, steps }
+        let [base_group, group] = merged.each_ref().map(|groups| groups.first().copied());
+        Self {
+            base_group,
+            group,
+            batch: group.map(|it| sides[1].step_groups[it].batch).unwrap_or_default(),
+            base_count: base.len(),
+            count: new.len(),
+            judgement: Judgement::of(&base, &new),
+            steps,
+            merged,
+        }
     }
 
     pub fn numbers(&self) -> [Option<usize>; 2] {
@@ -65,9 +88,9 @@ impl GroupPair {
         })
     }
 
-    /// By the comparison's step ids.
+    /// By a server's batch, or else by the comparison's step ids.
     pub fn label(&self, comparison: &ProfileSummary) -> Text {
-        label(comparison, &self.steps[1])
+        batches::label(&self.batch).unwrap_or_else(|| label(comparison, &self.steps[1]))
     }
 }
 
@@ -113,20 +136,28 @@ pub fn pair_up(sides: [&ProfileSummary; 2]) -> Pairing {
             "The steps are of several kinds, and a digest of an earlier release does not tell them apart. Make it again.",
             "step 分为多类，而早期版本生成的摘要文件不区分类别。请重新生成摘要文件。",
         ));
-        let all = GroupPair::new(sides, [None; 2], members.map(|groups| groups.concat()));
+        let all = GroupPair::of(sides, &members, Default::default());
         return Pairing {
             groups: vec![all],
             cautions: Vec::from_iter(caution),
             ..Pairing::default()
         };
     }
-    let pair = |base: usize, new: usize| {
-        GroupPair::new(
-            sides,
-            [base, new].map(Some),
-            [members[0][base].clone(), members[1][new].clone()],
-        )
-    };
+    let pair = |base: usize, new: usize| GroupPair::of(sides, &members, [vec![base], vec![new]]);
+    if batches::apply_to(sides) {
+        let groups = batches::pair_up(sides);
+        let (kinds, coverage) =
+            (batches::by_kind(sides, &groups), batches::coverage(sides[1], &groups));
+        return match coverage {
+            Ok(caution) => {
+                Pairing { groups, kinds, cautions: Vec::from_iter(caution), ..Pairing::default() }
+            }
+            Err(why) if groups.is_empty() => {
+                Pairing { groups: vec![pair(0, 0)], obstacle: Some(why), ..Pairing::default() }
+            }
+            Err(why) => Pairing { groups, kinds, unpaired: Some(why), ..Pairing::default() },
+        };
+    }
     let partners = partners(sides, &members);
     let paired = || partners.iter().enumerate().filter_map(|(new, &base)| Some([base?, new]));
     let mut pairing = Pairing {
@@ -185,8 +216,8 @@ pub fn pair_up(sides: [&ProfileSummary; 2]) -> Pairing {
 /// sizes that drift are not cut into groups at the same places.
 fn partners(sides: [&ProfileSummary; 2], members: &[Vec<Vec<usize>>; 2]) -> Vec<Option<usize>> {
     let [base, new] = sides.map(|side| &side.step_groups[..]);
-    if let ([_], [_]) = (base, new) {
-        return vec![Some(0)];
+    if let ([only], [other]) = (base, new) {
+        return vec![is_same_kind(only, other).then_some(0)];
     }
     let in_order = members.each_ref().map(|groups| {
         let mut numbers = Vec::from_iter(0..groups.len());
@@ -213,7 +244,11 @@ fn partners(sides: [&ProfileSummary; 2], members: &[Vec<Vec<usize>>; 2]) -> Vec<
     partners.iter().flatten().for_each(|&number| is_taken[number] = true);
     let by_place = in_order[0].iter().zip(&in_order[1]).filter(|_| base.len() == new.len());
     for (&from, &to) in by_place.chain([(&0, &0)]) {
-        if !is_taken[from] && partners[to].is_none() && !has_other_inputs(&base[from], &new[to]) {
+        if !is_taken[from]
+            && partners[to].is_none()
+            && is_same_kind(&base[from], &new[to])
+            && !has_other_inputs(&base[from], &new[to])
+        {
             (is_taken[from], partners[to]) = (true, Some(from));
         }
     }
@@ -221,27 +256,34 @@ fn partners(sides: [&ProfileSummary; 2], members: &[Vec<Vec<usize>>; 2]) -> Vec<
 }
 
 /// The verdict on all groups. The one that decides it is moved to the front.
-///
-/// Among many groups some always move a little, so a small change counts by its part in the whole.
 pub fn lead(groups: &mut [GroupPair]) -> Verdict {
-    let over_all = |group: &GroupPair, time: Nanos| time.scaled(group.count as f64);
-    let change = |group: &GroupPair| over_all(group, group.judgement.judged().change);
-    let time = |group: &GroupPair| over_all(group, group.judgement.base_mean);
-    let with = |verdict| groups.iter().filter(move |group| group.judgement.verdict == verdict);
-    let moved: Nanos = with(Verdict::Slower).chain(with(Verdict::Faster)).map(change).sum();
-    let moved = moved.share_of(groups.iter().map(time).sum());
+    let verdict = overall(&Vec::from_iter(groups.iter().map(|it| (it.judgement, it.count))));
+    groups.sort_by_key(|GroupPair { judgement, count, .. }| {
+        let weight = if verdict == Verdict::Unchanged {
+            judgement.base_mean
+        } else {
+            judgement.judged().change
+        };
+        (judgement.verdict != verdict, Reverse(weight.scaled(*count as f64).0.saturating_abs()))
+    });
+    verdict
+}
+
+/// The verdict on several judgements, each with the number of its steps. Among many, some always
+/// move a little, so a small change counts by its part in the whole.
+pub fn overall(judged: &[(Judgement, usize)]) -> Verdict {
+    let with = |verdict| judged.iter().filter(move |(it, _)| it.verdict == verdict);
+    let changed = with(Verdict::Slower).chain(with(Verdict::Faster));
+    let moved: Nanos = changed.map(|(it, count)| it.judged().change.scaled(*count as f64)).sum();
+    let moved =
+        moved.share_of(judged.iter().map(|(it, count)| it.base_mean.scaled(*count as f64)).sum());
     let stands_out =
-        |verdict| with(verdict).any(|it| it.judgement.judged().share().abs() > HIDDEN_AT_MOST);
-    let verdict = match () {
-        () if groups.len() == 1 => groups[0].judgement.verdict,
+        |verdict| with(verdict).any(|(it, _)| it.judged().share().abs() > HIDDEN_AT_MOST);
+    match () {
+        () if judged.len() == 1 => judged[0].0.verdict,
         () if moved >= NOTICEABLE || stands_out(Verdict::Slower) => Verdict::Slower,
         () if with(Verdict::Inconclusive).next().is_some() => Verdict::Inconclusive,
         () if moved <= -NOTICEABLE || stands_out(Verdict::Faster) => Verdict::Faster,
         () => Verdict::Unchanged,
-    };
-    groups.sort_by_key(|group| {
-        let weight = if verdict == Verdict::Unchanged { time(group) } else { change(group) };
-        (group.judgement.verdict != verdict, Reverse(weight.0.saturating_abs()))
-    });
-    verdict
+    }
 }

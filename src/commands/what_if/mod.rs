@@ -131,8 +131,8 @@ pub fn what_if(request: &Request) -> Result<Answer> {
 }
 
 fn replay_rank(profile: &Profile, request: &Request, is_job: bool) -> Result<(Replayed, Digest)> {
-    let Settings { config, step, .. } = request.settings;
-    let (analysis, rank) = (analyse(profile, config, step)?, profile.info.rank);
+    let Settings { config, steps, .. } = request.settings;
+    let (analysis, rank) = (analyse(profile, config, steps, !is_job)?, profile.info.rank);
     let graph = RankGraph::of(&analysis);
     let mut digest = Digest::of_analysis(&analysis, graph.as_ref(), config);
     let Some(graph) = graph else { return Ok((Replayed { rank, ..Replayed::default() }, digest)) };

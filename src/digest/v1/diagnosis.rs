@@ -44,7 +44,7 @@ wire! {
         ledger: Ledger,
         overall: Overall,
         steps: Vec<Step>,
-    } without top_kernels, step_basis, step_groups, replay, critical_path;
+    } without top_kernels, step_basis, step_groups, serving, experts, replay, critical_path;
     pub enum Format for model::Format {
         "pytorch" => PyTorch,
         "mindspore" => MindSpore,
@@ -77,13 +77,7 @@ wire! {
         exposed_communication_us: Micros => exposed_communication,
         free_us: Micros => free,
         ledger: Ledger,
-    } without group, kernels;
-    pub enum SetAside for analysis::SetAside {
-        "warm_up" => WarmUp,
-        "start_up_skew" => StartUpSkew,
-        "cut_off" => CutOff,
-        "outside_iterations" => OutsideIterations,
-    }
+    } without batch, group, kernels;
     pub struct Finding for checks::Finding {
         check: CheckName,
         priority: Priority,
@@ -163,5 +157,34 @@ convert!(
         Fact::Integer(value) => Cell::Integer(value),
         Fact::Number(value) => Cell::Number(value),
         Fact::Text(value) => Cell::Text(value),
+    }
+);
+
+#[derive(serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SetAside {
+    WarmUp,
+    StartUpSkew,
+    CutOff,
+    OutsideIterations,
+}
+
+// Version 2 tells a server's waiting apart again, by the step's kind.
+crate::base::wire::convert!(
+    SetAside,
+    analysis::SetAside,
+    |why| match why {
+        analysis::SetAside::WarmUp => SetAside::WarmUp,
+        analysis::SetAside::StartUpSkew => SetAside::StartUpSkew,
+        analysis::SetAside::CutOff => SetAside::CutOff,
+        analysis::SetAside::OutsideIterations
+        | analysis::SetAside::NoRequest
+        | analysis::SetAside::OtherKind => SetAside::OutsideIterations,
+    },
+    |stored| match stored {
+        SetAside::WarmUp => analysis::SetAside::WarmUp,
+        SetAside::StartUpSkew => analysis::SetAside::StartUpSkew,
+        SetAside::CutOff => analysis::SetAside::CutOff,
+        SetAside::OutsideIterations => analysis::SetAside::OutsideIterations,
     }
 );

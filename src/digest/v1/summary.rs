@@ -43,13 +43,13 @@ wire! {
         collectives: Vec<(String, CollectiveTiming)>,
         groups: BTreeMap<u64, GroupUse>,
         costs: Vec<(String, Cost)>,
-    } without outline;
+    } without outline, workload;
     pub struct StepTime for summary::StepTime {
         id: Option<i64>,
         inferred: bool,
         counts: bool,
         ledger: Ledger,
-    }
+    } without is_dummy;
     pub struct CollectiveTiming for summary::CollectiveTiming {
         step: Option<u32>,
         group: u64,

@@ -2,12 +2,14 @@
 
 mod outline;
 mod replay;
+mod serving;
 
 use std::mem::take;
 
 use serde::{Deserialize, Serialize};
 
 use self::replay::Replay;
+use self::serving::{Batch, Workload};
 use super::v1::{self, Micros, Warning};
 use super::{file, step_groups};
 use crate::analysis::{self, Bound, Cause, Verdict};
@@ -34,6 +36,7 @@ pub struct Digest {
     kernel_times: Vec<KernelTime>,
     peak_memory: Option<[u64; 2]>,
     replay: Replay,
+    workload: Workload,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,6 +58,7 @@ impl Wire<super::Digest> for Digest {
         });
         Self {
             kernel_collectives: kernel_collectives.collect(),
+            workload: Workload::take_from(summary),
             step_basis: Wire::store(summary.step_basis),
             step_groups: Wire::store(take(&mut summary.step_groups)),
             group_of_step: summary.steps.iter().map(|step| step.group).collect(),
@@ -71,6 +75,7 @@ impl Wire<super::Digest> for Digest {
     fn load(self) -> super::Digest {
         let mut digest = self.v1.load();
         let summary = &mut digest.diagnosis.summary;
+        self.workload.put_into(summary);
         summary.step_basis = self.step_basis.load();
         summary.step_groups = self.step_groups.load();
         summary.top_kernels = self.top_kernels.load();
@@ -142,6 +147,7 @@ wire! {
         "fused_product" => FusedProduct,
     }
     pub struct StepGroup for step_groups::StepGroup {
+        batch: Batch,
         count: usize,
         median_us: Micros => median,
         p99_us: Micros => p99,

@@ -37,6 +37,8 @@ pub(super) struct Piece {
     pub node: usize,
     pub step: Option<i64>,
     pub work: u16,
+    /// A dummy batch has no work to give or take.
+    pub is_dummy: bool,
     pub left: Load,
     /// What making its rank like the peers took away.
     pub excess: Load,
@@ -112,7 +114,13 @@ impl<'a> Loads<'a> {
             steps.collect()
         };
         let is_reshaped = fixes.iter().any(|fix| {
-            matches!(fix, JobFix::LikePeers(_) | JobFix::EvenWork | JobFix::BalanceStages)
+            matches!(
+                fix,
+                JobFix::LikePeers(_)
+                    | JobFix::EvenWork
+                    | JobFix::EvenExperts
+                    | JobFix::BalanceStages
+            )
         });
         let pieces = |rank| graph.filter(|_| is_reshaped).map(|graph| pieces(job, graph, rank));
         let mut loads = Self {
@@ -127,7 +135,10 @@ impl<'a> Loads<'a> {
                 (JobFix::Stored(on_ranks), Some(graph)) => loads.cut_outlines(graph, on_ranks),
                 (JobFix::Stored(on_ranks), None) => loads.deduct(on_ranks),
                 (JobFix::LikePeers(ranks), _) => loads.make_like_peers(ranks),
-                (JobFix::EvenWork, _) => loads.even_out(),
+                (JobFix::EvenExperts, Some(_)) => {
+                    loads.stages().iter().for_each(|stage| loads.even_out_pieces(stage, false))
+                }
+                (JobFix::EvenWork | JobFix::EvenExperts, _) => loads.even_out(),
                 (JobFix::BalanceStages, _) => loads.balance_stages(),
                 _ => {}
             }
@@ -223,7 +234,10 @@ impl<'a> Loads<'a> {
 
     pub(super) fn set(&mut self, rank: usize, target: impl Fn(Option<i64>, Load) -> Load) {
         let before = self.steps[rank].clone();
-        self.steps[rank].iter_mut().for_each(|(&step, load)| *load = target(step, *load));
+        let busy = self.steps[rank]
+            .iter_mut()
+            .filter(|it| self.job.ranks[rank].busy_step(*it.0).is_some());
+        busy.for_each(|(&step, load)| *load = target(step, *load));
         for piece in &mut self.segments[rank] {
             let Some(&was) = before.get(&piece.step) else { continue };
             let left = piece.left.scaled(was, self.steps[rank][&piece.step]);
@@ -236,9 +250,11 @@ fn pieces(job: &Job, graph: &JobGraph, rank: usize) -> Vec<Piece> {
     let outline = job.outline(rank);
     let piece = |(segment, node): (&Segment, NodeId)| {
         let barred = graph.barred.get(&node).copied().unwrap_or_default();
+        let step = outline.run.steps[segment.step as usize].id;
         Piece {
             node: node as usize,
-            step: outline.run.steps[segment.step as usize].id,
+            step,
+            is_dummy: job.ranks[rank].step(step).is_some_and(|it| it.is_dummy),
             work: segment.work,
             left: Load {
                 computing: segment.computing,

@@ -27,6 +27,8 @@ pub enum JobFix {
     LikePeers(Vec<u32>),
     /// In each step, the ranks of a stage and its micro-batches all have the mean work.
     EvenWork,
+    /// Between each pair of collectives, the ranks of a stage all have the mean work.
+    EvenExperts,
     BalanceStages,
     /// Collectives move their data in this much less time.
     Transfers(Vec<(Participant, Nanos)>),

@@ -30,7 +30,8 @@ impl Loads<'_> {
                 }
             });
             self.set(rank, |step, own| {
-                let theirs = || peers.iter().filter_map(|&peer| before[peer].get(&step));
+                let busy = peers.iter().filter(|&&peer| job.ranks[peer].busy_step(step).is_some());
+                let theirs = || busy.clone().filter_map(|&peer| before[peer].get(&step));
                 let computing = own.computing.min(median_time(theirs().map(|it| it.computing)));
                 let idle = own.idle.min(median_time(theirs().map(|it| it.idle)));
                 if theirs().next().is_some() { Load { computing, idle } } else { own }
@@ -53,7 +54,9 @@ impl Loads<'_> {
         let mut theirs: FxHashMap<_, Vec<&Piece>> = FxHashMap::default();
         let sample = peers.iter().step_by(peers.len().div_ceil(SAMPLE).max(1));
         for pieces in sample.clone().map(|&peer| &self.segments[peer]) {
-            for (key, piece) in keys(pieces, true).into_iter().zip(pieces) {
+            for (key, piece) in
+                keys(pieces, true).into_iter().zip(pieces).filter(|it| !it.1.is_dummy)
+            {
                 theirs.entry(key).or_default().push(piece);
             }
         }
@@ -114,8 +117,13 @@ impl Loads<'_> {
         let has_micro_batches = !self.job.topology.stages().is_empty();
         for stage in &self.stages() {
             let mut times: BTreeMap<Option<i64>, Vec<Nanos>> = BTreeMap::new();
-            for (&step, load) in stage.iter().flat_map(|&rank| &self.steps[rank]) {
-                times.entry(step).or_default().push(load.computing);
+            for &rank in stage {
+                let own = self.steps[rank].iter();
+                for (&step, load) in
+                    own.filter(|it| self.job.ranks[rank].busy_step(*it.0).is_some())
+                {
+                    times.entry(step).or_default().push(load.computing);
+                }
             }
             let mean = |step| times[&step].iter().copied().sum::<Nanos>().per(times[&step].len());
             let level = |loads: &mut Self| {
@@ -131,19 +139,21 @@ impl Loads<'_> {
 
     /// Segments that run the same kernels get their mean: in a pipeline all of a step, and
     /// otherwise the nth of each rank.
-    fn even_out_pieces(&mut self, stage: &[usize], has_micro_batches: bool) {
+    pub(super) fn even_out_pieces(&mut self, stage: &[usize], has_micro_batches: bool) {
         let keys = |pieces: &[Piece]| keys(pieces, !has_micro_batches);
         let mut sums: FxHashMap<_, (Nanos, usize)> = FxHashMap::default();
         for pieces in stage.iter().map(|&rank| &self.segments[rank]) {
-            for (key, piece) in keys(pieces).into_iter().zip(pieces) {
+            for (key, piece) in keys(pieces).into_iter().zip(pieces).filter(|it| !it.1.is_dummy) {
                 let (sum, count) = sums.entry(key).or_default();
                 (*sum, *count) = (*sum + piece.left.computing, *count + 1);
             }
         }
         for &rank in stage {
             self.change_pieces(rank, |loads| {
-                for (key, piece) in
-                    keys(&loads.segments[rank]).iter().zip(&mut loads.segments[rank])
+                for (key, piece) in keys(&loads.segments[rank])
+                    .iter()
+                    .zip(&mut loads.segments[rank])
+                    .filter(|it| !it.1.is_dummy)
                 {
                     let computing = sums[key].0.per(sums[key].1);
                     loads.cuts[piece.node] += piece.set(Load { computing, ..piece.left });

@@ -12,5 +12,7 @@ pub use self::gaps::{Gap, MAX_GAPS, MAX_GAPS_OF_A_STEP};
 pub use self::identity::{Identity, RunMarks};
 pub use self::statistics::{DurationsByStep, KernelKind, Statistics};
 pub use self::step_figures::StepFigures;
-pub use self::timeline::{CollectiveTiming, Cost, FUSED_GROUP, GroupUse, StepTime, Timeline};
+pub use self::timeline::{
+    CollectiveTiming, Cost, FUSED_GROUP, GroupUse, StepTime, Timeline, Workload,
+};
 pub use self::totals::Totals;

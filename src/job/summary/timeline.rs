@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use crate::analysis::replay::Outline;
-use crate::analysis::{Analysis, Bound, Cause, IdleSlice, Ledger};
+use crate::analysis::{Analysis, Bound, Cause, ExpertLoad, IdleSlice, Ledger};
 use crate::base::stats::{ratio, round_to};
 use crate::base::time::{Nanos, Span, Timestamp};
 use crate::config::Config;
@@ -29,6 +29,15 @@ pub struct Timeline {
     pub costs: Vec<(String, Cost)>,
     /// `None` if the order of tasks is unknown, or no job needs it.
     pub outline: Option<Outline>,
+    pub workload: Workload,
+}
+
+/// What advice about a rank has to fit.
+#[derive(Clone, Default)]
+pub struct Workload {
+    pub is_server: bool,
+    pub engine: Option<String>,
+    pub experts: Option<ExpertLoad>,
 }
 
 #[derive(Clone, Copy)]
@@ -37,6 +46,8 @@ pub struct StepTime {
     pub inferred: bool,
     /// False for a step that is excluded.
     pub counts: bool,
+    /// A server's rank without requests runs such steps to keep pace with its peers.
+    pub is_dummy: bool,
     pub ledger: Ledger,
 }
 
@@ -101,6 +112,7 @@ impl Timeline {
             id: step.id,
             inferred: step.inferred,
             counts: step.set_aside.is_none(),
+            is_dummy: false,
             ledger: step.ledger,
         });
         let mut timeline = Self { steps: steps.collect(), ..Self::default() };

@@ -4,7 +4,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::base::time::Timestamp;
-use crate::model::{Device, EventId, Host, Info, Launch, Layer, Name, Names, Task, gpu_call};
+use crate::model::{
+    Device, EventId, Host, Info, Launch, Layer, Name, Names, Task, is_graph_launch,
+};
 
 pub fn complete(device: &mut Device, host: &Host, names: &Names, info: &Info) {
     link_calls(device, host);
@@ -57,13 +59,6 @@ pub fn fill_chain(launch: &mut Launch, host: &Host) {
         launch.operator.or_else(|| host.around(launch.enqueue.or(launch.call)?, Layer::Operator));
 }
 
-fn is_graph_launch(name: &str) -> bool {
-    let call = name.rsplit('@').next().unwrap_or(name);
-    ["aclmdlRIExecute", "aclmdlExecute", "ModelExecute"].iter().any(|start| call.starts_with(start))
-        || gpu_call(name).is_some_and(|call| call.starts_with("GraphLaunch"))
-        || name == "GE@Infer"
-}
-
 /// msPTI has no model ids. It gives each replayed task the correlation id that it was captured
 /// with, so the tasks of a graph are those that first run in a row, and then equally often.
 fn identify_graphs(device: &mut Device) {
@@ -104,6 +99,10 @@ fn mark_replays(device: &mut Device, host: &Host, names: &Names, by_correlation:
         .tasks_mut()
         .filter(|task| task.model.is_some() || task.launch.call.is_some_and(is_graph_call))
         .collect();
+    // Every layer repeats the same names, so without ids nothing tells one replay from the next.
+    tasks.retain(|task| {
+        by_correlation || task.id.is_some() || task.launch.call.is_some_and(is_graph_call)
+    });
     tasks.sort_by_key(|task| task.span.start);
     let mut uses: FxHashMap<EventId, usize> = FxHashMap::default();
     tasks

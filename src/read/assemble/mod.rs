@@ -2,6 +2,7 @@
 
 mod collectives;
 mod frequency;
+mod graph_updates;
 mod launches;
 mod repairs;
 mod roles;
@@ -113,6 +114,7 @@ pub fn profiles(
         }
         roles::assign(device, roles, &names, info.is_gpu());
         streams::complete(device, &host);
+        graph_updates::link(device);
         profile
     };
     devices.into_iter().map(profile).collect()

@@ -9,6 +9,7 @@ mod fix;
 mod machine;
 mod program;
 mod random;
+mod server;
 mod workload;
 
 #[allow(unused_imports, reason = "the unit tests play no whole jobs")]
@@ -17,5 +18,6 @@ pub use self::{
     machine::Timeline,
     program::{Program, line, name},
     random::Random,
+    server::{Graphs, Hindrance, Round, Server, traffic},
     workload::{Ending, Exchange, Fault, FaultKind, Workload},
 };

@@ -108,9 +108,10 @@ impl Pricer<'_> {
         let planned = place_in(&self.plan, at, step);
         // Shared-out work never gains all that the busiest had too much, nor a bubble all waiting.
         let could = match fix {
-            JobFix::BalanceStages | JobFix::EvenWork | JobFix::HalveBubble(_) => {
-                planned.map_or(alone, |it| it.saving)
-            }
+            JobFix::BalanceStages
+            | JobFix::EvenWork
+            | JobFix::EvenExperts
+            | JobFix::HalveBubble(_) => planned.map_or(alone, |it| it.saving),
             _ => most,
         };
         let is_held_back = is_hidden(alone, could) && could.share_of(step) >= config.priority.low;

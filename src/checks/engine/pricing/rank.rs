@@ -3,7 +3,7 @@
 use std::mem::take;
 
 use super::rank_draft::{FixSize, RankDraft};
-use super::replayer::{Gains, Replayer};
+use super::replayer::{Gains, Replayer, set_of};
 use super::{Price, is_hidden, place_in, worst_step};
 use crate::analysis::Analysis;
 use crate::analysis::replay::{Candidate, FixSet, Fixes, MAX_FIXES, RankGraph, plan};
@@ -65,7 +65,7 @@ pub fn price_on_rank(
     let plan = plan(&candidates, step, &replayer);
     let mut likely = Vec::from_iter(
         (2..=plan.len().min(3))
-            .map(|count| plan[..count].iter().fold(0, |set: FixSet, entry| set | 1 << entry.0)),
+            .map(|count| set_of(&Vec::from_iter(plan[..count].iter().map(|entry| entry.0)))),
     );
 
     let estimate = !graph.trust().is_sound();

@@ -30,7 +30,7 @@ pub struct Gains {
     pub with_peers: Nanos,
 }
 
-fn set_of(fixes: &[usize]) -> FixSet {
+pub fn set_of(fixes: &[usize]) -> FixSet {
     fixes.iter().fold(0, |set, fix| set | 1 << fix)
 }
 

@@ -134,8 +134,10 @@ fn compare_ranks(
 }
 
 fn verdict(profiles: &[ProfileSummary], jobs: &[JobSummary]) -> Verdict {
-    let measured: Vec<&ProfileSummary> =
-        profiles.iter().filter(|profile| profile.ledger.total().is_positive()).collect();
+    let measured: Vec<&ProfileSummary> = profiles
+        .iter()
+        .filter(|profile| profile.ledger.total().is_positive() && !profile.is_idle())
+        .collect();
     let judged = measured.iter().any(|profile| profile.verdict.bound != Bound::Unknown);
     if measured.len() < 2 || !judged {
         return measured.first().copied().unwrap_or(&profiles[0]).verdict.clone();

@@ -40,6 +40,10 @@ pub fn render(report: &Report, language: Language) -> String {
         }
         out += &format!("{}\n\n{}\n", say(&profile.step_sentence()), table(&ledger));
     }
+    if let Some((_, server)) = report.busiest_server() {
+        let tables = [server.kind_table(language), server.batch_table(PATH_ROWS, language)];
+        out.extend(tables.iter().filter(|it| !it.rows.is_empty()).map(|it| table(it) + "\n"));
+    }
     if !report.critical_path.is_empty() {
         let title = language.pick("Critical path of the typical step", "典型 step 的关键路径");
         let path = table(&path_table(&report.critical_path, PATH_ROWS, language));

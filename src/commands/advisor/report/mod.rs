@@ -7,6 +7,7 @@ pub mod html;
 mod job;
 pub mod markdown;
 mod plan;
+mod serving;
 mod sheets;
 pub mod terminal;
 pub mod tuning;

@@ -52,10 +52,9 @@ pub fn headline(
         |it: &Finding| it.check == CheckId::SlowRank && it.time.share_of(ledger.total()) >= NOTABLE;
     let is_named = plan.first().is_some_and(|first| blames_ranks(&findings[first.finding]));
     let culprit = findings.iter().find(|it| !is_named && (blames_ranks(it) || is_slow(it)));
-    Verdict {
-        summary: verdict.summary.then(culprit.map(Finding::sentence).unwrap_or_default()),
-        ..verdict
-    }
+    let idle = findings.iter().find(|it| it.check == CheckId::IdleRanks);
+    let sentences = culprit.into_iter().chain(idle).map(Finding::sentence);
+    Verdict { summary: sentences.fold(verdict.summary, Text::then), ..verdict }
 }
 
 /// The verdict opens the summary if it points the same way as the first fix, or if that is small.

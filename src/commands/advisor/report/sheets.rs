@@ -8,7 +8,7 @@ use crate::base::table::{Cell, Table, row};
 use crate::base::text::{Language, Phrase};
 use crate::base::time::Nanos;
 use crate::checks::{CheckId, Evidence, Field, Sheet};
-use crate::digest::{ProfileSummary, StepSummary};
+use crate::digest::{KindSummary, ProfileSummary, StepSummary};
 
 pub const PROBLEMS: Phrase = Phrase("problems", "问题综述");
 pub const OVERALL: Phrase = Phrase("Overall Summary", "整网耗时分析");
@@ -139,13 +139,78 @@ pub fn ledger_header(cause: Cause) -> String {
 pub fn ledger(report: &Report) -> Table {
     let (first, causes) =
         (["step", "duration(us)"].map(String::from), Cause::ALL.map(ledger_header));
+    let has_batches = report.profiles.iter().any(|profile| profile.serving.is_some());
     let row = |step: &StepSummary| {
         let times = step.ledger.iter().map(|(_, time)| micros(time)).collect();
         let set_aside = step.set_aside.map(|why| why.label().0);
-        [row![step.id, micros(step.duration)], times, row![set_aside]].concat()
+        let (kind, size) = (step.batch.kind.map(|it| it.label().0), step.batch.batch_size);
+        let batch = if has_batches { row![kind, size, step.batch.tokens] } else { Vec::new() };
+        [row![step.id, micros(step.duration)], times, row![set_aside], batch].concat()
     };
-    let headers = [&first[..], &causes, &["set aside".into()]].concat();
+    let last = ["set aside", "kind", "batch size", "tokens"].map(String::from);
+    let headers = [&first[..], &causes, &last[..if has_batches { 4 } else { 1 }]].concat();
     by_profile(report, headers, |profile| profile.steps.iter().map(row).collect())
+}
+
+/// A row for each kind of a server's steps.
+pub fn serving(report: &Report) -> Table {
+    let first = [
+        "kind",
+        "steps",
+        "median(us)",
+        "p99(us)",
+        "total(us)",
+        "graph share",
+        "least batch",
+        "most batch",
+        "tokens/s",
+        "costliest kernel",
+        "its time(us)",
+    ];
+    let row = |it: &KindSummary| {
+        let ([least, most], kernel) =
+            ([0, 1].map(|at| it.batch_size.map(|range| range[at])), it.top_kernels.first());
+        let mut cells = row![
+            it.kind.map(|kind| kind.label().0),
+            it.count,
+            micros(it.median),
+            micros(it.p99),
+            micros(it.time)
+        ];
+        cells.extend(row![it.graph_share, least, most, it.tokens_per_s]);
+        cells.extend(row![kernel.map(|it| it.name.as_str()), kernel.map(|it| it.time.micros())]);
+        cells.extend(it.ledger.iter().map(|(_, time)| micros(time)));
+        cells
+    };
+    let headers = [&first.map(String::from)[..], &Cause::ALL.map(ledger_header)].concat();
+    by_profile(report, headers, |profile| {
+        profile.serving.iter().flat_map(|it| &it.kinds).map(row).collect()
+    })
+}
+
+pub fn latency_by_batch(report: &Report) -> Table {
+    let headers = ["batch size", "runs as", "steps", "median(us)", "p99(us)"].map(String::from);
+    by_profile(report, headers.into(), |profile| {
+        let all = profile.serving.iter().flat_map(|it| &it.latency_by_batch);
+        all.map(|it| {
+            row![
+                it.batch_size,
+                it.graphs.map(|it| it.label().0),
+                it.count,
+                micros(it.median),
+                micros(it.p99)
+            ]
+        })
+        .collect()
+    })
+}
+
+pub fn experts(report: &Report) -> Table {
+    let headers = ["experts(us)", "tokens per call", "comm_wait(us)"].map(String::from);
+    by_profile(report, headers.into(), |profile| {
+        let wait = micros(profile.ledger[Cause::CommWait]);
+        Vec::from_iter(profile.experts.map(|load| row![micros(load.time), load.tokens, wait]))
+    })
 }
 
 pub fn checks(report: &Report, language: Language) -> Table {

@@ -2,21 +2,22 @@
 
 use std::ptr;
 
-use super::Report;
 use super::wording::{ledger_rows, profile_table, time_text};
+use super::{Report, serving};
 use crate::base::table::{Table, row};
 use crate::base::text::{Language, Phrase, Text, percent, text};
 use crate::checks::{CheckId, Finding, Status};
 use crate::commands::findings::Entry;
 use crate::commands::replay::path_table;
-use crate::digest::ProfileSummary;
-use crate::output::terminal::{BOLD, DIM, RED, YELLOW, paint, paint_lines, table, wrap};
+use crate::digest::{ProfileSummary, Serving};
+use crate::output::terminal::{BOLD, DIM, RED, YELLOW, paint, paint_lines, printable, table, wrap};
 
 /// Fixes shown with evidence and advice, how much of each, and rows in any list.
 const IN_FULL: usize = 3;
 const EVIDENCE_ROWS: usize = 3;
 const ADVICE_SHOWN: usize = 2;
 const LIST_ROWS: usize = 16;
+const BATCH_ROWS: usize = 6;
 const PATH_ROWS: usize = 4;
 
 pub fn render(report: &Report, language: Language) -> String {
@@ -36,7 +37,7 @@ pub fn render(report: &Report, language: Language) -> String {
     }
     out += &match &report.profiles[..] {
         [only] => profile(only, language),
-        several => profiles(several, language),
+        several => profiles(several, language) + &of_job(report, language),
     };
 
     if !report.critical_path.is_empty() {
@@ -77,16 +78,36 @@ fn profile(profile: &ProfileSummary, language: Language) -> String {
     let mut out = wrap("", profile.step_sentence().get(language)).trim_start().to_owned();
     let origin = format!("{} ({})", profile.path, profile.description().get(language));
     out += &paint_lines(DIM, &wrap("", &origin));
+    out.extend(profile.serving.as_ref().map(|it| server_tables(it, language)));
     let mut ledger = Table::new([""; 4]);
     for (cause, time, share) in ledger_rows(&profile.ledger) {
         let bar = "█".repeat((share * BAR).round() as usize);
         ledger.push(row![cause.label().get(language), time.to_string(), percent(share), bar]);
     }
-    if !ledger.rows.is_empty() {
-        let heading = language.pick("Where the mean step goes", "平均 step 的耗时去向");
-        out += &format!("\n{}\n{}", paint(BOLD, heading), table(&ledger, 2));
+    out + &titled(Phrase("Where the mean step goes", "平均 step 的耗时去向"), &ledger, language)
+}
+
+fn titled(title: Phrase, rows: &Table, language: Language) -> String {
+    match rows.rows.is_empty() {
+        true => String::new(),
+        false => format!("\n{}\n{}", paint(BOLD, title.get(language)), table(rows, 2)),
     }
-    out
+}
+
+fn server_tables(server: &Serving, language: Language) -> String {
+    titled(serving::BY_KIND, &server.kind_table(language), language)
+        + &titled(serving::BY_BATCH, &server.batch_table(BATCH_ROWS, language), language)
+}
+
+/// A server's busiest rank, and the experts of a few ranks.
+fn of_job(report: &Report, language: Language) -> String {
+    let of_server = report.busiest_server().map(|(profile, server)| {
+        let (label, sentence) = (profile.label(&report.profiles), profile.step_sentence());
+        let sentence = text!("{label}: {sentence}", "{label}：{sentence}", sentence);
+        format!("\n{}{}", wrap("", sentence.get(language)), server_tables(server, language))
+    });
+    let experts = Some(report.expert_table(language)).filter(|it| it.rows.len() <= LIST_ROWS);
+    of_server.into_iter().chain(experts.map(|it| titled(serving::BY_RANK, &it, language))).collect()
 }
 
 /// The slowest profiles, if there are too many to list.
@@ -111,7 +132,12 @@ fn fix(report: &Report, finding: &Finding, number: usize, language: Language) ->
     let mut entry = Entry { evidence: Some(evidence), ..Entry::of(finding, language) };
     entry.facts.push(finding.scope(&report.profiles));
     entry.advice = &finding.advice[..finding.advice.len().min(ADVICE_SHOWN)];
-    entry.render(number, 2, language)
+    // On a server the fix is an option, which is short enough to show.
+    let options =
+        finding.snippet.iter().filter(|_| report.profiles.iter().any(|it| it.serving.is_some()));
+    let lines =
+        options.flat_map(|it| it.lines()).map(|line| format!("         {}\n", printable(line)));
+    entry.render(number, 2, language) + &paint_lines(DIM, &lines.collect::<String>())
 }
 
 fn list(report: &Report, findings: &[&Finding], language: Language) -> String {

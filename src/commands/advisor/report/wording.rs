@@ -84,16 +84,24 @@ impl ProfileSummary {
                 joined
             ),
         };
-        let sentence = sentence.then(self.other_groups());
+        let sentence = match &self.serving {
+            Some(serving) => serving.sentence(note),
+            None => sentence.then(self.other_groups()),
+        };
         let mut aside: IndexMap<SetAside, (Vec<i64>, Nanos)> = IndexMap::new();
         for (step, why) in self.steps.iter().filter_map(|step| Some((step, step.set_aside?))) {
             let (ids, time) = aside.entry(why).or_default();
             ids.extend(step.id);
             *time += step.duration;
         }
+        let is_many = |why| matches!(why, SetAside::NoRequest | SetAside::OtherKind);
         aside.into_iter().fold(sentence, |sentence, (why, (ids, time))| {
             let (what, why) = (
-                if ids.is_empty() { time.to_string() } else { format!("step {}", ranges(&ids)) },
+                if ids.is_empty() || is_many(why) {
+                    time.to_string()
+                } else {
+                    format!("step {}", ranges(&ids))
+                },
                 Text::from(why.label()),
             );
             sentence.then(text!("Set aside: {what} ({why}).", "未计入：{what}（{why}）。", why))

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use indexmap::IndexMap;
 
-use super::{Report, job, sheets};
+use super::{Report, job, serving, sheets};
 use crate::analysis::Cause;
 use crate::base::table::Table;
 use crate::base::text::Language;
@@ -40,11 +40,20 @@ pub fn render(report: &Report, language: Language) -> Result<Vec<u8>> {
         all.push(Sheet { tab_colour: colour(priority), ..evidence });
     }
     all.extend(report.comparison.iter().flat_map(|it| it.sheets(language)));
-    let replayed = [
+    let optional = [
         Sheet::new(language.pick("Plan", "优化计划"), sheets::plan(report, language)),
         Sheet::new(language.pick("Critical Path", "关键路径"), sheets::critical_path(report)),
+        Sheet {
+            percent_columns: vec![5],
+            ..Sheet::new(serving::TITLE.get(language), sheets::serving(report))
+        },
+        Sheet::new(
+            language.pick("Latency by Batch", "各 batch size 的时延"),
+            sheets::latency_by_batch(report),
+        ),
+        Sheet::new(language.pick("Experts", "专家负载"), sheets::experts(report)),
     ];
-    all.extend(replayed.into_iter().filter(|sheet| !sheet.table.rows.is_empty()));
+    all.extend(optional.into_iter().filter(|sheet| !sheet.table.rows.is_empty()));
     all.push(ledger);
     all.push(Sheet::new(language.pick("Checks", "检查项"), sheets::checks(report, language)));
     if !report.warnings.is_empty() {

@@ -9,6 +9,7 @@ use crate::commands::compare::Comparison;
 use crate::commands::compare::findings::FindingStatus;
 use crate::commands::compare::largest_changes::NamedChange;
 use crate::commands::compare::ranks::RankPair;
+use crate::commands::compare::verdict::Judgement;
 use crate::commands::compare::waterfall::{CauseShift, ContributorShift, Shift};
 use crate::commands::compare::wording::{signed, signed_share};
 
@@ -118,6 +119,7 @@ pub fn step_line(comparison: &Comparison, language: Language) -> Line {
 /// The tables that follow the waterfall, less the empty ones.
 pub fn sections(comparison: &Comparison, language: Language) -> Vec<Section> {
     let all = [
+        kinds(comparison, language),
         groups(comparison, language),
         plan(comparison, language),
         findings(comparison, language),
@@ -127,20 +129,37 @@ pub fn sections(comparison: &Comparison, language: Language) -> Vec<Section> {
     all.into_iter().filter(|section| !section.table.rows.is_empty()).collect()
 }
 
-fn groups(comparison: &Comparison, language: Language) -> Section {
+/// A row for each set of steps: its label, its judgement, and how many each side has.
+fn judged(rows: impl Iterator<Item = (Text, Judgement, [usize; 2])>, language: Language) -> Table {
     let headers =
         language.pick(["", "mean", "steps", "verdict"], ["", "平均值变化", "step 数", "结论"]);
     let mut table = Table::new(shift_headers("", language).into_iter().chain(headers));
-    for group in comparison.groups.iter().filter(|_| comparison.groups.len() > 1).take(MAX_GROUPS) {
-        let (it, label) = (group.judgement, group.label(&comparison.comparison));
+    for (label, it, [base_count, count]) in rows {
         let rest = row![
             signed_share(it.change_share),
             signed_share(it.mean_change_share),
-            format!("{} → {}", group.base_count, group.count),
+            format!("{base_count} → {count}"),
             it.verdict.label().get(language)
         ];
         table.push([row![label.get(language)], shift_cells(it.medians()), rest].concat());
     }
+    table
+}
+
+fn kinds(comparison: &Comparison, language: Language) -> Section {
+    // With one size of each kind, the groups say the same.
+    let kinds =
+        comparison.kinds.iter().filter(|_| comparison.groups.len() > comparison.kinds.len());
+    let rows = kinds.map(|it| (it.kind.label().into(), it.judgement, [it.base_count, it.count]));
+    let title = language.pick("Kinds of step, at equal sizes", "各类 step（按相同大小比较）");
+    Section { title, table: judged(rows, language), note: String::new() }
+}
+
+fn groups(comparison: &Comparison, language: Language) -> Section {
+    let groups = comparison.groups.iter().filter(|_| comparison.groups.len() > 1).take(MAX_GROUPS);
+    let rows = groups
+        .map(|it| (it.label(&comparison.comparison), it.judgement, [it.base_count, it.count]));
+    let table = judged(rows, language);
     let title =
         language.pick("Groups of like steps, by their medians", "各组同类 step（按中位数）");
     Section { title, table, note: more_in_workbook(comparison.groups.len(), MAX_GROUPS, language) }

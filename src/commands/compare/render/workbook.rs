@@ -32,6 +32,7 @@ pub fn verdict_sheets(comparison: &Comparison, language: Language) -> impl Itera
             percent_columns: vec![5, 8],
             ..Sheet::new("Step Groups", groups(comparison, language))
         },
+        Sheet { percent_columns: vec![5], ..Sheet::new("Step Kinds", kinds(comparison)) },
         Sheet::new("Findings", findings(comparison, language)),
         Sheet { percent_columns: vec![5], ..Sheet::new("Ranks", ranks(comparison)) },
     ];
@@ -164,6 +165,26 @@ fn ranks(comparison: &Comparison) -> Table {
         let rest =
             row![it.change_share, millis(it.margin), millis(pair.own_change), pair.name.as_str()];
         table.push([row![pair.rank, it.verdict.label().0], steps, rest].concat());
+    }
+    table
+}
+
+fn kinds(comparison: &Comparison) -> Table {
+    let mut table = Table::new([
+        "Kind",
+        "Verdict",
+        "Base Step(ms)",
+        "Comparison Step(ms)",
+        "Diff(ms)",
+        "Diff Ratio",
+        "Base Steps",
+        "Comparison Steps",
+    ]);
+    for it in &comparison.kinds {
+        let (judgement, rest) =
+            (it.judgement, row![it.judgement.change_share, it.base_count, it.count]);
+        let first = row![it.kind.label().0, judgement.verdict.label().0];
+        table.push([first, shift_cells(judgement.medians()), rest].concat());
     }
     table
 }

@@ -22,7 +22,7 @@ fn read(job: &Job, with_host: bool) -> Vec<Snapshot> {
         }
     }
     let config = Config::load(None).unwrap();
-    let settings = Settings { config: &config, source: Source::Auto, step: None };
+    let settings = Settings { config: &config, source: Source::Auto, steps: Default::default() };
     Side::open(folder.path(), Inputs::find(folder.path()).unwrap(), settings).unwrap().snapshots
 }
 

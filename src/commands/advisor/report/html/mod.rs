@@ -11,6 +11,7 @@ mod memory;
 mod profile;
 mod ranks;
 mod roofline;
+mod serving;
 
 use anyhow::Result;
 use askama::Template;
@@ -20,7 +21,9 @@ use self::findings::Card;
 use self::heat_map::HeatMap;
 use self::ledger::{Bar, Stacks};
 use self::profile::ProfileDetail;
+use self::serving::ServingSection;
 use super::Report;
+use super::serving::{BY_RANK, kind_label};
 use crate::analysis::Ledger;
 use crate::base::stats::median_time;
 use crate::base::table::Table;
@@ -60,6 +63,8 @@ struct Page<'a> {
     cards: Vec<Card>,
     cards_omitted: usize,
     critical_path: Option<DataTable>,
+    serving: Option<ServingSection>,
+    experts: Option<DataTable>,
     heat_maps: Vec<HeatMap>,
     ranks: Option<(Stacks, DataTable)>,
     featured: Vec<ProfileDetail>,
@@ -96,6 +101,10 @@ impl<'a> Page<'a> {
                 let table = path_table(&report.critical_path, budget.of(PATH_ROWS), language);
                 view.data_table(Phrase("Its longest parts", "耗时最长的部分"), &table, 0)
             }),
+            serving: ServingSection::new(view),
+            experts: Some(report.expert_table(language))
+                .filter(|table| !table.rows.is_empty())
+                .map(|table| view.data_table(BY_RANK, &table, 0)),
             heat_maps: job_maps::heat_maps(view),
             ranks: ranks::overview(view),
             checks: checks::groups(view, &cards),
@@ -178,6 +187,19 @@ impl View<'_> {
 
     fn step(self, measured: &[&ProfileSummary]) -> [String; 2] {
         let times = || measured.iter().map(|profile| profile.step);
+        let of_server = self.report.busiest_server().and_then(|(_, server)| server.kinds.first());
+        if let Some(kind) = of_server {
+            let (label, count, p99) = (Text::from(kind_label(kind.kind)), kind.count, kind.p99);
+            let basis = match count {
+                1 => text!("for one step ({label})", "一个 step（{label}）的耗时", label),
+                _ => text!(
+                    "per step ({label}): the median of {count}, with a p99 of {p99}",
+                    "每个 step（{label}）：{count} 个 step 的中位数，P99 为 {p99}",
+                    label
+                ),
+            };
+            return [kind.median.to_string(), self.say(&basis)];
+        }
         let basis = match measured {
             [only] => step_basis(only),
             _ => {

@@ -130,7 +130,11 @@ fn steps(view: View, profile: &ProfileSummary) -> Stacks {
         weight: step.duration,
         aside: step.set_aside.map(|why| why.label()),
     });
-    let label = |index: usize| step_name(view, profile.steps[index].id);
+    let label = |index: usize| match (profile.steps[index].id, profile.steps[index].batch.kind) {
+        (None, Some(kind)) => kind.label().get(view.language).to_owned(),
+        (Some(id), Some(kind)) => format!("{} {id}", kind.label().get(view.language)),
+        (id, None) => step_name(view, id),
+    };
     Stacks::new(
         view,
         &entries.collect::<Vec<_>>(),
