@@ -12,6 +12,7 @@ mod flamegraph;
 mod fusion_trace;
 mod inspect;
 mod integration;
+mod kernels;
 mod presentation;
 mod reading;
 mod record;
@@ -55,6 +56,8 @@ enum Command {
     Digest(digest::Arguments),
     /// Say whether a change made the step faster or slower, and why
     Compare(Box<compare::Arguments>),
+    /// Say what limits each kernel, and whether a new version is faster
+    Kernels(Box<kernels::Arguments>),
     /// List the captures under a path, with what each has and lacks
     Inspect(inspect::Arguments),
     /// From a kernel to its pipeline stalls, through the CANN simulator
@@ -129,6 +132,7 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Cluster(arguments) => cluster::run(&arguments),
         Command::Digest(arguments) => digest::run(&arguments),
         Command::Compare(arguments) => compare::run(&arguments),
+        Command::Kernels(arguments) => kernels::run(&arguments),
         Command::Inspect(arguments) => inspect::run(&arguments),
         Command::SimulatorInsight(arguments) => simulator::run(*arguments),
         Command::Export(arguments) => export::run(arguments),

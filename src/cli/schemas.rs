@@ -30,6 +30,7 @@ schemas! {
     "schemas/flamegraph": flamegraph::Report,
     "schemas/fusion-trace": fusion_trace::Report,
     "schemas/inspect": commands::inspect::Inventory,
+    "schemas/kernels": commands::kernels::Report,
     "schemas/man": integration::ManualPages,
     "schemas/record": record::Report,
     "schemas/record-live": record::Update,

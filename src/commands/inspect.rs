@@ -6,13 +6,13 @@ use std::path::Path;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::base::text::{Language, Phrase, Text, counted, ranges};
+use crate::base::text::{Language, Phrase, Text, counted, ranges, shell_word};
 use crate::checks::CheckId;
 use crate::config::Config;
 use crate::digest::{ProfileSummary, diagnose};
 use crate::model::{Place, PlaneRole, Profile, StreamTask, SyncKind, Warning};
 use crate::output::terminal::{BOLD, paint, printable, wrap};
-use crate::read::{self, Capture, Discovery, FileKind, LoadOptions, Source};
+use crate::read::{self, Capture, Discovery, FileKind, Found, LoadOptions, Source, onboard};
 
 #[derive(Serialize, schemars::JsonSchema)]
 pub struct Inventory {
@@ -77,7 +77,15 @@ impl StreamEvents {
 }
 
 pub fn inspect(path: &Path, source: Source) -> Result<Inventory> {
-    let Discovery { captures, warnings } = read::discover(path)?;
+    let command = |words| format!("msprof-analyze {words} -d {}", shell_word(path));
+    let Discovery { captures, warnings } = match read::find(path)? {
+        Found::Captures(discovery) => discovery,
+        Found::Onboard(files, warnings) => {
+            let captures = Vec::from_iter(onboard::runs(&files).iter().map(Entry::onboard));
+            let next = captures.iter().any(|entry| entry.usable).then(|| command("kernels"));
+            return Ok(Inventory { schema_version: 1, captures, warnings, next });
+        }
+    };
     let (config, progress) = (Config::load(None)?, read::progress_over(&captures, source));
     let mut entries = Vec::new();
     for capture in &captures {
@@ -94,10 +102,7 @@ pub fn inspect(path: &Path, source: Source) -> Result<Inventory> {
             }),
         }
     }
-    let next = entries
-        .iter()
-        .any(|entry| entry.usable)
-        .then(|| format!("msprof-analyze advisor all -d {}", crate::base::text::shell_word(path)));
+    let next = entries.iter().any(|entry| entry.usable).then(|| command("advisor all"));
     Ok(Inventory { schema_version: 1, captures: entries, warnings, next })
 }
 
@@ -115,6 +120,25 @@ impl Entry {
             files: files
                 .map(|file| file.path.file_name().unwrap_or_default().to_string_lossy().into())
                 .collect(),
+            ..Self::default()
+        }
+    }
+
+    fn onboard(run: &onboard::Run) -> Self {
+        let (count, usable) = (run.launches.len(), !run.launches.is_empty());
+        let launches = counted(count, "kernel");
+        let description = Text::new(
+            format!("msprof op on a device, {launches}"),
+            format!("msprof op 上板采集，{count} 个 kernel"),
+        );
+        Self {
+            path: run.path.display().to_string(),
+            usable,
+            description: Some(description),
+            kernels: count,
+            files: run.tables.iter().map(|table| format!("{table}.csv")).collect(),
+            missing: run.missing().into_iter().collect(),
+            warnings: run.warnings.clone(),
             ..Self::default()
         }
     }

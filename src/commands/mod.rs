@@ -9,6 +9,7 @@ mod findings;
 pub mod flamegraph;
 pub mod fusion_trace;
 pub mod inspect;
+pub mod kernels;
 pub mod record;
 mod replay;
 pub mod simulator;

@@ -142,8 +142,9 @@ fn lines(
     header.into_iter().chain(rows.map(line)).map(|line| line + "\n").collect()
 }
 
-/// A number with at most a short unit: `12`, `-0.5`, `86.5 ms`, `62%`.
+/// A number with at most a short unit: `12`, `-0.5`, `86.5 ms`, `62%`, `≤4`.
 pub fn is_figure(cell: &str) -> bool {
+    let cell = cell.strip_prefix(['≤', '<']).filter(|it| !it.is_empty()).unwrap_or(cell);
     let unit = cell.trim_start_matches(|c: char| c.is_ascii_digit() || "+-.".contains(c));
     cell.is_empty() || (unit.len() < cell.len() && unit.chars().count() <= 5)
 }

@@ -14,6 +14,7 @@ mod limits;
 pub mod lines;
 mod load;
 mod memory_tables;
+pub mod onboard;
 pub mod operators;
 pub mod raw;
 pub mod recsdk_config;
@@ -29,7 +30,7 @@ mod traffic;
 mod window;
 
 pub use self::csv::{CsvFile, Rejected};
-pub use discover::{Capture, Discovery, FileKind, as_warning, discover, timestamp_in};
+pub use discover::{Capture, Discovery, FileKind, Found, as_warning, discover, find, timestamp_in};
 pub use input::{InputFile, unreadable};
 pub use load::{
     LoadOptions, Source, load, load_tables, memory_needed, profile_of_tables, progress_over,

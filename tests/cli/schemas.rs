@@ -62,6 +62,8 @@ fn results_on_constructed_profiles_follow_their_schemas() {
             ("export", "export -d SLOW --list"),
             ("flamegraph", "flamegraph -d SLOW"),
             ("inspect", "inspect -d JOB"),
+            ("kernels", "kernels -d JOB"),
+            ("kernels", "kernels -d FIXED -bp SLOW --max-regression 1%"),
             ("man", "man out"),
         ],
     );

@@ -4,14 +4,17 @@
 pub mod aicpu;
 pub mod frequency;
 pub mod layout_conversion;
+pub mod cube_unused;
+pub mod scalar_bound;
 pub mod block_dim;
+pub mod roofline;
 pub mod op_bound;
 pub mod aicore_cube;
 pub mod aicore_fa;
 pub mod aicore_vector;
-pub mod roofline;
+pub mod dominant_kernel;
+pub mod kernel_benchmark;
 
-mod pipes;
+mod judged;
 
-pub(super) use self::pipes::Pipes;
 use super::prelude;

@@ -1,9 +1,9 @@
 use rustc_hash::FxHashMap;
 
 use super::prelude::*;
+use crate::analysis::PipeColumns;
 use crate::base::stats::ratio;
 use crate::base::text::clip;
-use crate::checks::kernel::Pipes;
 use crate::model::{Collective, Layer, Name};
 
 pub const CHECK: Check = Check {
@@ -89,7 +89,7 @@ fn missing(cx: &Context) -> Vec<Missing> {
         (Missing::Stacks, !profile.names.has_stacks() && !host.has(Layer::Python)),
         (Missing::KernelDetails, device.kernels.iter().all(|it| it.inputs.shapes.is_empty())),
         (Missing::CannCalls, sees_host && lacks_calls),
-        (Missing::PipeCounters, Pipes::of(profile).is_none()),
+        (Missing::PipeCounters, PipeColumns::of(profile).is_none()),
         (Missing::Traffic, collectives_lack(|it| it.traffic.is_some())),
         (Missing::Planes, collectives_lack(|it| !it.planes.is_empty())),
         (Missing::Memory, profile.memory.samples.is_empty()),

@@ -28,6 +28,16 @@ fn on_ai_cpu(op_type: &str, time: f64) -> Kernel {
     Kernel { core: "AI_CPU", blocks: 1, ..Kernel::vector(op_type, time).pipes(&[]) }
 }
 
+/// With the clock too, the chip's peak is known: 354 TFLOP/s, and at least 800 GB/s.
+fn report_at_peak(count: usize, kernel: Kernel) -> Report {
+    let good = Kernel::cube("MatMulV2", 480.0);
+    let job = Job::steps(3, |job, _| {
+        (0..40).for_each(|_| _ = job.run("aten::mm", &good));
+        (0..count).for_each(|_| _ = job.run("custom::op", &kernel));
+    });
+    report_with(&job, &format!("{CHIP}megahertz = 1800"), |_| {})
+}
+
 fn attention(op_type: &str, time: f64, length: u32, size: u32) -> Kernel {
     let (query, statistics) = (format!("1,8,{length},{size}"), format!("1,8,{length},8"));
     Kernel {
@@ -155,115 +165,123 @@ fn op_bound_judges_every_pipe_of_long_kernels() {
 }
 
 #[test]
-fn aicore_cube_measures_headroom_from_the_busiest_pipe() {
-    let loading = Kernel::cube("MatMulV3", 16_000.0)
-        .shapes("4096,16384;16384,4096", "4096,4096")
-        .pipes(&[("aic_mac", 0.5), ("aic_mte2", 0.85)]);
-    assert_first(&report(1, loading), "aicore_cube", 2_400.0);
-    let small = Kernel::cube("BatchMatMul", 10.0)
-        .shapes("8,256,256;8,256,256", "8,256,256")
-        .pipes(&[("aic_mac", 0.3)]);
-    assert_eq!(
-        fact(assert_first(&report(400, small), "aicore_cube", 2_800.0), "standing"),
-        "headroom"
-    );
+fn a_product_without_the_cube_is_priced_at_a_good_kernel() {
+    // 2·2048³ operations need 69 µs at 70% of the peak.
+    let product =
+        Kernel::vector("MatmulCustom", 80_000.0).shapes("2048,2048;2048,2048", "2048,2048");
+    let report = report_at_peak(1, product.pipes(&[("aiv_scalar", 0.99)]));
+    let found = assert_first(&report, "cube_unused", 79_926.0);
+    assert!(fact(found, "limit") == "scalar" && found.advice[0].en.contains("tl.dot"));
+    assert_clean(&report, "scalar_bound");
+    // One row times a matrix is bound by memory on any unit.
+    let row = Kernel::vector("MatmulCustom", 45.0).shapes("1,4096;4096,4096", "1,4096");
+    assert_clean(&report_at_peak(1, row), "cube_unused");
 }
 
 #[test]
-fn aicore_cube_alignment_goes_by_bytes_and_survives_a_bad_shape() {
-    let odd = |data_type, inputs| Kernel {
-        data_type,
-        ..Kernel::cube("MatMulV3", 4_000.0).shapes(inputs, "8192,4096")
+fn scalar_bound_with_or_without_shapes_and_by_type() {
+    let triton = Kernel::vector("fused_gate", 60_000.0).shapes("N/A", "N/A");
+    let slow = report(1, triton.pipes(&[("aiv_scalar", 0.85), ("aiv_vec", 0.04)]));
+    assert_first(&slow, "scalar_bound", 51_000.0);
+    let wide =
+        Kernel { data_type: "INT64", ..Kernel::vector("FloorMod", 15.0).shapes("4096", "4096") };
+    let wide = report(400, wide.pipes(&[("aiv_scalar", 0.99)]));
+    assert!(assert_first(&wide, "scalar_bound", 4_000.0).advice[0].en.contains("int32"));
+    let waiting = attention("FlashAttentionScore", 900.0, 4096, 128)
+        .pipes(&[("aic_scalar", 0.97), ("aiv_vec", 0.45)]);
+    let starting = Kernel::vector("Cast", 3.0).pipes(&[("aiv_scalar", 0.9)]);
+    for harmless in [waiting, starting] {
+        assert_clean(&report(1, harmless), "scalar_bound");
+    }
+}
+
+#[test]
+fn far_too_many_blocks_come_before_a_busy_load_pipe() {
+    let product = Kernel::cube("matmul_kernel", 2_413.0).shapes("1024,1024;1024,1024", "1024,1024");
+    let product = Kernel { blocks: 4096, ..product.pipes(&[("aic_mac", 0.1), ("aic_mte2", 0.92)]) };
+    let report = report_at_peak(1, product);
+    assert_eq!(fact(assert_first(&report, "block_dim", 2_397.0), "tflops"), "0.89");
+    ["aicore_cube", "roofline", "op_bound"].iter().for_each(|check| assert_clean(&report, check));
+}
+
+#[test]
+fn a_kernel_near_its_roof_has_no_fault_whatever_its_pipes_and_blocks() {
+    let good = Kernel::cube("MatMulV3", 520.0).shapes("4096,4224;4224,4096", "4096,4096");
+    let copy = Kernel { blocks: 24, ..Kernel::vector("TensorMove", 90.0) };
+    for kernel in [good.pipes(&[("aic_mac", 0.78)]), copy.pipes(&[("aiv_mte2", 0.55)])] {
+        let report = report_at_peak(8, kernel);
+        ["aicore_cube", "roofline", "op_bound", "block_dim"]
+            .iter()
+            .for_each(|it| assert_clean(&report, it));
+    }
+}
+
+#[test]
+fn unaligned_shapes_count_where_the_kernel_is_slow() {
+    let odd = |data_type| {
+        let product = Kernel::cube("MatMulV3", 9_000.0).shapes("4096,4224;4224,4096", "4096,4096");
+        report_at_peak(
+            1,
+            Kernel { data_type, ..product.pipes(&[("aic_mac", 0.2), ("aic_mte2", 0.9)]) },
+        )
     };
-    let report = report_on(&with_kernels(
-        1,
-        &[
-            odd("FLOAT16", "8192,x;4096"),
-            odd("FLOAT16", "8192,4224;4224,4096"),
-            odd("FLOAT", "8192,4224;4224,4096"),
-        ],
-    ));
-    let rows =
-        finding(&report, "aicore_cube").unwrap().evidence.iter().map(|row| {
-            (row.facts["input_data_types"].to_string(), row.facts["standing"].to_string())
-        });
-    let expected =
-        [("FLOAT16;FLOAT16", "bound"), ("FLOAT16;FLOAT16", "unaligned"), ("FLOAT;FLOAT", "bound")];
+    // 2·4096²·4224 operations need 572 µs at 70% of the peak. 4224 floats are 33 times 512 bytes.
     assert_eq!(
-        rows.collect::<Vec<_>>(),
-        expected.map(|(types, standing)| (types.to_owned(), standing.to_owned()))
+        fact(assert_first(&odd("FLOAT16"), "aicore_cube", 8_423.0), "standing"),
+        "unaligned"
     );
+    assert_clean(&odd("FLOAT"), "aicore_cube");
+    let short = Kernel { data_type: "FLOAT", ..attention("FlashAttentionScore", 900.0, 77, 128) };
+    let report = report_at_peak(1, short.pipes(&[("aic_mac", 0.1), ("aiv_vec", 0.4)]));
+    assert!(assert_first(&report, "aicore_fa", 893.0).detail.en.contains("sequence length of 77"));
 }
 
 #[test]
-fn aicore_fa_forward_and_backward() {
-    let forward = attention("FlashAttentionScore", 20_000.0, 4096, 128)
-        .pipes(&[("aic_mac", 0.85), ("aiv_vec", 0.5)]);
-    assert_first(&report(1, forward), "aicore_fa", 3_000.0);
-    let backward = attention("FlashAttentionScoreGrad", 10.0, 128, 128).pipes(&[("aiv_vec", 0.4)]);
-    assert_first(&report(400, backward), "aicore_fa", 2_400.0);
-
-    let short = attention("FlashAttentionScoreGrad", 900.0, 77, 128);
-    let loading = attention("FlashAttentionScore", 500.0, 256, 128).pipes(&[("aic_mte2", 0.9)]);
-    let report = report_on(&with_kernels(1, &[short, loading]));
-    let found = finding(&report, "aicore_fa").unwrap();
-    assert_eq!(
-        (fact(found, "unaligned"), found.evidence[0].time.micros()),
-        ("sequence length 77".into(), 900.0)
-    );
-    assert_eq!(found.evidence[1].facts["bound"].to_string(), "mte2");
+fn launch_bound_kernels_lose_their_start_in_the_check_of_their_kind() {
+    let product = Kernel::cube("BatchMatMul", 10.0).shapes("8,256,256;8,256,256", "8,256,256");
+    let kinds = [
+        ("aicore_cube", product.pipes(&[("aic_mac", 0.3)])),
+        (
+            "aicore_fa",
+            attention("FlashAttentionScoreGrad", 10.0, 128, 128).pipes(&[("aiv_vec", 0.3)]),
+        ),
+        ("aicore_vector", Kernel::vector("Mul", 10.0).pipes(&[("aiv_vec", 0.25)])),
+    ];
+    for (check, kernel) in kinds {
+        assert_eq!(fact(assert_first(&report(400, kernel), check, 2_000.0), "limit"), "launch");
+    }
+    let rare = report(1, Kernel::vector("Mul", 10.0).pipes(&[("aiv_vec", 0.1)]));
+    assert_clean(&rare, "aicore_vector");
 }
 
 #[test]
-fn aicore_vector_many_small_or_one_scalar_heavy() {
-    let faulty =
-        report(400, Kernel::vector("Mul", 10.0).pipes(&[("aiv_vec", 0.25), ("aiv_mte2", 0.1)]));
-    assert_first(&faulty, "aicore_vector", 3_000.0);
-    let faulty = report(1, Kernel::vector("Scan", 20_000.0).pipes(&[("aiv_scalar", 0.85)]));
-    assert_first(&faulty, "aicore_vector", 3_000.0);
-    assert_clean(
-        &report(1, Kernel::vector("Mul", 10.0).pipes(&[("aiv_vec", 0.1)])),
-        "aicore_vector",
-    );
+fn roofline_needs_a_peak_and_names_the_waste() {
+    assert!(reason(&report_on(&planted(|_| {})), "roofline").contains("[chip] tflops"));
+    // The healthy products reach 34.4 TFLOP/s, a quarter of this.
+    let chip = "[chip]\nmemory_gb_per_s = 1000\ntflops = { float16 = 137.44 }";
+    let against_peak = report_with(&planted(|_| {}), chip, |_| {});
+    let found = assert_first(&against_peak, "roofline", 20_000.0 * (1.0 - 0.25 / 0.7));
+    assert_eq!([fact(found, "efficiency"), fact(found, "limit")], ["0.25", "cube"]);
+    let lenient = format!("{chip}\n[checks.roofline]\nefficiency = 0.2");
+    assert_clean(&report_with(&planted(|_| {}), &lenient, |_| {}), "roofline");
+
+    // 67 MB need 120 µs at 70% of 800 GB/s.
+    let copy = report_at_peak(1, Kernel::vector("Relu", 3_000.0).pipes(&[("aiv_mte2", 0.95)]));
+    assert_eq!(fact(assert_first(&copy, "roofline", 2_875.0), "limit"), "memory");
 }
 
 #[test]
-fn roofline_against_the_best_shape_or_the_configured_peak() {
-    // Half the arithmetic of the healthy product, in twice its time.
-    let slow =
-        report(1, Kernel::cube("MatMulV3", 8_000.0).shapes("4096,2048;4096,2048", "4096,4096"));
-    let found = assert_first(&slow, "roofline", 8_000.0 * (1.0 - 1.0 / 3.0));
-    assert_eq!(
-        [fact(found, "tflops"), fact(found, "gb_per_s"), fact(found, "limit")],
-        ["8.59", "8.4", "memory"]
-    );
-
-    let against_peak = report_with(
-        &planted(|_| {}),
-        "[chip]\nmemory_gb_per_s = 1000\ntflops = { float16 = 68.72 }",
-        |_| {},
-    );
-    assert_eq!(fact(assert_first(&against_peak, "roofline", 10_000.0), "efficiency"), "0.5");
-}
-
-#[test]
-fn roofline_counts_convolutions_batches_and_attention() {
-    let convolution = Kernel {
-        format: "NCHW",
-        ..Kernel::cube("Conv2D", 1_000.0).shapes("32,64,56,56;128,64,3,3", "32,128,56,56")
-    };
-    let batched = Kernel::cube("BatchMatMul", 1_000.0).shapes("16,512,64;16,64,256", "16,512,256");
-    let fused =
-        Kernel { data_type: "FLOAT", ..attention("FlashAttentionScore", 1_000.0, 1024, 128) };
-    let report = report_on(&with_kernels(1, &[convolution, batched, fused]));
-    let rows = &finding(&report, "roofline").unwrap().evidence;
-    let row = |op_type: &str| rows.iter().find(|row| row.name.en.ends_with(op_type)).unwrap();
-    let tflops = |op_type| row(op_type).facts["tflops"].to_string();
-    // 2·32·56²·128·64·9, 2·16·512·64·256 and 4·8·1024²·128 operations in a millisecond.
-    assert_eq!(
-        [tflops("Conv2D"), tflops("BatchMatMul"), tflops("FlashAttentionScore")],
-        ["14.798", "0.268", "4.295"]
-    );
+fn a_kernel_that_dominates_the_step_is_a_finding_without_a_price() {
+    let custom = Kernel::vector("my_scan", 60_000.0).shapes("N/A", "N/A");
+    let report = report(1, custom.clone());
+    let found = finding(&report, "dominant_kernel").unwrap();
+    assert_eq!((&*found.title.en, found.saving), ("my_scan takes 73% of the step", None));
+    assert!(found.advice[0].en.contains("msprof op"));
+    // A fault that cannot be priced earns a priority by its share.
+    let scattered = Kernel { blocks: 480_000, ..custom.pipes(&[("aiv_mte2", 0.5)]) };
+    let report = report_on(&with_kernels(1, &[scattered]));
+    let found = finding(&report, "block_dim").unwrap();
+    assert_eq!((found.priority, found.saving), (Priority::Medium, None));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::hash::Hash;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use crate::analysis::Analysis;
+use crate::analysis::{Analysis, KernelShape};
 use crate::base::chart::word;
 use crate::base::time::Nanos;
 use crate::config::KernelClass;
@@ -43,38 +43,33 @@ pub struct Usage {
 
 /// Similar kernels: their sums, and the first of them.
 #[derive(Clone, Copy)]
-pub struct KernelGroup<'a> {
-    pub kernel: &'a Kernel,
+struct KernelGroup<'a> {
+    kernel: &'a Kernel,
     class: KernelClass,
-    pub calls: usize,
-    pub time: Nanos,
+    calls: usize,
+    time: Nanos,
     longest: Nanos,
 }
 
 impl Kernels {
-    /// Also gives the kernels by name and tensors, from which the rankings are made.
-    pub fn of<'a>(analysis: &Analysis<'a>) -> (Self, Vec<KernelGroup<'a>>) {
+    pub fn of(analysis: &Analysis) -> Self {
         let each = analysis.listed_kernels().map(|(class, kernel)| {
             let time = kernel.task.span.duration();
             KernelGroup { kernel, class, calls: 1, time, longest: time }
         });
-        let groups = sum_by(each, |KernelGroup { kernel, class, .. }| {
-            (*class, kernel.task.name, kernel.inputs, kernel.outputs.shapes)
-        });
         let type_of =
             |group: &KernelGroup| (group.class, group.kernel.op_type.or(group.kernel.task.name));
-        let shapes = sum_by(groups.iter().copied(), |group| {
+        let shapes = sum_by(each, |group| {
             (type_of(group), group.kernel.inputs.shapes, group.kernel.inputs.types)
         });
         let types = sum_by(shapes.iter().copied(), type_of);
         let classes = sum_by(types.iter().copied(), |group| group.class);
-        let kernels = Self {
+        Self {
             steps: analysis.steps.counted,
             classes: rank(analysis, classes, usize::MAX),
             types: rank(analysis, types, MAX_TYPES),
             shapes: rank(analysis, shapes, MAX_SHAPES),
-        };
-        (kernels, groups)
+        }
     }
 }
 
@@ -98,8 +93,18 @@ fn rank(analysis: &Analysis, mut groups: Vec<KernelGroup>, most: usize) -> Ranki
     Ranking { rows, omitted: groups.len().saturating_sub(most) }
 }
 
+impl Usage {
+    pub fn of_shape(analysis: &Analysis, shape: &KernelShape) -> Self {
+        let KernelShape { typical, op_type, inputs, ref calls, .. } = *shape;
+        let kernel = &Kernel { op_type, inputs, ..analysis.profile.device.kernels[typical] };
+        let longest = calls.iter().map(|call| call.time).max().unwrap_or_default();
+        let (class, time) = (analysis.classes[typical], shape.time());
+        KernelGroup { kernel, class, calls: calls.len(), time, longest }.usage(analysis)
+    }
+}
+
 impl KernelGroup<'_> {
-    pub fn usage(&self, analysis: &Analysis) -> Usage {
+    fn usage(&self, analysis: &Analysis) -> Usage {
         let (names, kernel) = (&analysis.profile.names, self.kernel);
         let list = |name| word(names.text(name).trim_end_matches(';'));
         Usage {

@@ -1,18 +1,14 @@
 //! Each shape's arithmetic against its memory traffic, under the roofs of the `roofline` check.
 
-use std::cmp::Reverse;
-
-use rustc_hash::FxHashMap;
-
-use super::kernels::{KernelGroup, Usage};
-use crate::analysis::{Analysis, Roofs, Work, Workload};
+use super::kernels::Usage;
+use crate::analysis::{Analysis, Basis, KernelShape};
 use crate::base::chart::word;
-use crate::config::ChipSpec;
-use crate::model::Name;
+use crate::config::Config;
 
 const MAX_POINTS: usize = 100;
 
 pub struct Roofline {
+    /// Zero if it is not known.
     pub roof_gb_per_s: f64,
     /// Whether every roof is from the configuration file.
     pub configured: bool,
@@ -28,51 +24,41 @@ pub struct Point {
     pub data_type: String,
     pub tflops: f64,
     pub gb_per_s: f64,
+    /// Zero if it is not known.
     pub roof_tflops: f64,
 }
 
 impl Roofline {
-    pub fn of(analysis: &Analysis, groups: &[KernelGroup], chip: &ChipSpec) -> Option<Self> {
-        let profile = analysis.profile;
-        let mut countable: FxHashMap<Name, bool> = FxHashMap::default();
-        let mut measure = |group: &KernelGroup| {
-            let op_type = group.kernel.op_type;
-            let is_known = || Workload::of(profile.text(op_type)).is_some();
-            let counts = *countable.entry(op_type).or_insert_with(is_known);
-            let work = Work::of(profile, Some(group.kernel).filter(|_| counts)?)?;
-            let nanos = group.time.0 as f64 / group.calls as f64;
-            let has_rates = [work.flops, work.bytes].iter().all(|sum| (sum / nanos).is_normal());
-            has_rates.then_some((work, nanos))
+    pub fn of(analysis: &Analysis, config: &Config) -> Option<Self> {
+        let is_drawn = |KernelShape { measured, .. }: &&KernelShape| {
+            measured.workload.is_some() && measured.tflops().and(measured.gb_per_s()).is_some()
         };
-        let mut measured: Vec<_> =
-            groups.iter().filter_map(|group| Some((group, measure(group)?))).collect();
-        measured.sort_by_key(|(group, _)| Reverse(group.time));
-
-        let roofs = Roofs::over(measured.iter().map(|(_, (work, nanos))| (work, *nanos)), chip);
-        let point = |(group, (work, nanos)): &(&KernelGroup, (Work, f64))| Point {
-            usage: group.usage(analysis),
-            workload: match work.workload {
-                Workload::Matmul => "matmul",
-                Workload::Convolution => "convolution",
-                Workload::Attention => "attention",
-            }
-            .to_owned(),
-            data_type: word(&work.data_type),
-            tflops: work.flops / nanos / 1e3,
-            gb_per_s: work.bytes / nanos,
-            roof_tflops: roofs.gflops(work) / 1e3,
+        let shapes = Vec::from_iter(analysis.kernel_shapes(config).all.iter().filter(is_drawn));
+        let point = |shape: &&KernelShape| {
+            let KernelShape { measured, judgement, .. } = shape;
+            Some(Point {
+                usage: Usage::of_shape(analysis, shape),
+                workload: measured.workload?.label().to_owned(),
+                data_type: word(&measured.work.as_ref()?.data_type),
+                tflops: measured.tflops()?,
+                gb_per_s: measured.gb_per_s()?,
+                roof_tflops: judgement.roof.tflops.map_or(0.0, |it| it.value),
+            })
         };
-        (!measured.is_empty()).then(|| Self {
-            roof_gb_per_s: roofs.gb_per_s,
-            configured: roofs.configured,
-            points: measured.iter().take(MAX_POINTS).map(point).collect(),
-            omitted: measured.len().saturating_sub(MAX_POINTS),
+        let roofs = || shapes.iter().map(|shape| shape.judgement.roof);
+        let mut figures = roofs().flat_map(|roof| [roof.tflops, roof.gb_per_s]);
+        (!shapes.is_empty()).then(|| Self {
+            roof_gb_per_s: roofs().filter_map(|it| Some(it.gb_per_s?.value)).fold(0.0, f64::max),
+            configured: figures.all(|it| it.is_some_and(|it| it.basis == Basis::Config)),
+            points: shapes.iter().take(MAX_POINTS).filter_map(point).collect(),
+            omitted: shapes.len().saturating_sub(MAX_POINTS),
         })
     }
 
-    /// The share that a shape reaches of the roof above it.
-    pub fn efficiency(&self, point: &Point) -> f64 {
-        (point.tflops / point.roof_tflops).max(point.gb_per_s / self.roof_gb_per_s).min(1.0)
+    /// The share that a shape reaches of the roof above it, if that is known.
+    pub fn efficiency(&self, point: &Point) -> Option<f64> {
+        let shares = [point.tflops / point.roof_tflops, point.gb_per_s / self.roof_gb_per_s];
+        shares.iter().all(|it| it.is_finite()).then(|| shares[0].max(shares[1]).min(1.0))
     }
 }
 

@@ -82,7 +82,12 @@ fn framework(source: Unified) -> (HostTracks, Vec<Link>) {
             let layer =
                 kind.integer().and_then(|id| layers.get(&id).copied()).unwrap_or(Layer::Operator);
             let stack = stack.integer().and_then(|id| stacks.get(&id).copied()).unwrap_or_default();
-            let stored = Detail { stack, shapes: source.name(shapes), types: source.name(types) };
+            let stored = Detail {
+                stack,
+                shapes: source.name(shapes),
+                types: source.name(types),
+                ..Detail::default()
+            };
             let detail = *details.entry(stored).or_insert_with(|| intern_detail(source, stored));
             let mut connected = link.integer().into_iter().flat_map(|id| {
                 let rest = &connections[connections.partition_point(|pair| pair.0 < id)..];
@@ -105,8 +110,7 @@ fn intern_detail(source: Unified, stored: Detail) -> DetailId {
         [stored.shapes, stored.types].map(|name| names.text(name).replace(['\r', '\n'], ""));
     let (shapes, types) =
         if first.contains(char::is_alphabetic) { (second, first) } else { (first, second) };
-    let detail =
-        Detail { stack: stored.stack, shapes: names.intern(&shapes), types: names.intern(&types) };
+    let detail = Detail { shapes: names.intern(&shapes), types: names.intern(&types), ..stored };
     names.intern_detail(detail)
 }
 

@@ -24,6 +24,7 @@ use self::group::Recognised;
 use self::kind::may_have_content;
 pub use self::kind::{FileKind, is_side_folder};
 use super::input::{InputFile, Location, peek, unreadable};
+use super::onboard;
 use super::raw::device_of;
 use crate::base::error::{file_error, usage_error};
 use crate::base::text::text;
@@ -43,7 +44,21 @@ struct Files {
     all: Vec<InputFile>,
 }
 
+/// What a path holds.
+pub enum Found {
+    Captures(Discovery),
+    /// The tables that `msprof op` wrote, where there is no profile.
+    Onboard(Vec<InputFile>, Vec<Warning>),
+}
+
 pub fn discover(path: &Path) -> Result<Discovery> {
+    match find(path)? {
+        Found::Captures(discovery) => Ok(discovery),
+        Found::Onboard(..) => Err(onboard::is_for_kernels(path)),
+    }
+}
+
+pub fn find(path: &Path) -> Result<Found> {
     let metadata = path.metadata().map_err(|cause| match cause.kind() {
         ErrorKind::NotFound => usage_error(
             format_args!("{}: no such file or folder{}", path.display(), what_exists(path)),
@@ -54,8 +69,20 @@ pub fn discover(path: &Path) -> Result<Discovery> {
     let mut warnings = Vec::new();
     let Files { mut found, mut all } = match metadata.is_dir() {
         true => recognise(walk(path, &mut warnings)?, &mut warnings)?,
+        false if onboard::is_table(path) => Files { found: Vec::new(), all: tables_beside(path)? },
         false => given_file(InputFile::on_disk(path)?, &mut warnings)?,
     };
+    let tables = Vec::from_iter(all.extract_if(.., |file| onboard::is_table(&file.path)));
+    if let Some(table) = tables.first() {
+        if !found.iter().any(|it| it.kind.is_analysable() || it.kind == FileKind::Raw) {
+            return Ok(Found::Onboard(tables, warnings));
+        }
+        let message = text!(
+            "output of `msprof op` is not read with profiles; pass this folder to `kernels`",
+            "`msprof op` 的输出不与其他采集一起读取；请把该目录单独传给 `kernels`"
+        );
+        warnings.push(Warning::note(table.path.parent().unwrap_or(path), message));
+    }
     let lone_file = metadata.is_file() && matches!(&found[..], [only] if only.file.path == path);
     if !lone_file {
         found.sort_by(|a, b| a.file.path.cmp(&b.file.path));
@@ -73,7 +100,15 @@ pub fn discover(path: &Path) -> Result<Discovery> {
         [only] if lone_file => only.info.path = path.to_owned(),
         _ => {}
     }
-    Ok(Discovery { captures, warnings })
+    Ok(Found::Captures(Discovery { captures, warnings }))
+}
+
+/// One table of `msprof op` stands for all of its launch.
+fn tables_beside(table: &Path) -> Result<Vec<InputFile>> {
+    let folder = table.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let entries = WalkDir::new(folder.unwrap_or(Path::new("."))).max_depth(1).sort_by_file_name();
+    let paths = entries.into_iter().flatten().map(walkdir::DirEntry::into_path);
+    paths.filter(|it| onboard::is_table(it)).map(|it| InputFile::on_disk(&it)).collect()
 }
 
 /// The entries of the nearest folder above a missing path, the likeliest first.

@@ -71,6 +71,22 @@ fn double_buffering_saves_what_the_advice_promised() {
 }
 
 #[test]
+fn a_finding_that_several_cores_share_is_told_once_and_names_them() {
+    let sandbox = Sandbox::new();
+    for (core, tiles) in [("core0.veccore0", 20), ("core0.cubecore0", 12)] {
+        Kernel { tiles, buffers: 1 }.write(&sandbox.path("dump"), core).unwrap();
+    }
+    let report = sandbox.json("report dump");
+    let findings = report["findings"].as_array().unwrap();
+    for check in ["double_buffering", "bounding_pipe"] {
+        assert_eq!(findings.iter().filter(|it| it["check"] == check).count(), 1, "{check}");
+    }
+    assert_eq!(findings[0]["cores"], json!(["core0.veccore0", "core0.cubecore0"]));
+    let text = sandbox.run(["report", "dump"]).stdout;
+    assert!(text.contains("core0.veccore0, and likewise core0.cubecore0"), "{text}");
+}
+
+#[test]
 fn imbalance_is_judged_among_cores_of_one_kind() {
     let sandbox = Sandbox::new();
     for (core, end) in

@@ -1,6 +1,6 @@
 //! Finds dumps and exports from any level of an `OPPROF_*` tree.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -10,6 +10,7 @@ use walkdir::WalkDir;
 use super::{totals, unreadable};
 use crate::base::error::file_error;
 use crate::commands::simulator::model::CoreName;
+use crate::read::onboard;
 
 /// From a folder of runs down to a core's folder is seven levels.
 const DEEPEST: usize = 8;
@@ -112,6 +113,8 @@ pub struct Found {
     /// Folders with instruction logs, but no core that has lines in both.
     pub empty_dumps: Vec<PathBuf>,
     pub exports: Vec<Input>,
+    /// Whether there are tables that `msprof op` wrote on a device.
+    is_onboard: bool,
 }
 
 pub fn search(path: &Path) -> Result<Found> {
@@ -123,6 +126,7 @@ pub fn search(path: &Path) -> Result<Found> {
     let (folder, file) = (folder.unwrap_or(Path::new(".")).to_owned(), path.to_owned());
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     let export = match extension.to_str() {
+        _ if onboard::is_table(path) => return Ok(Found { is_onboard: true, ..Found::default() }),
         Some("json" | "bin") => Input::Trace(file),
         Some("csv") => Input::Csv { folder, files: vec![file] },
         _ if log_name(&file_name(path)).is_some() => return walk(&folder, 1),
@@ -162,6 +166,9 @@ pub fn home(path: &Path) -> PathBuf {
 
 impl Found {
     pub fn why_no_dump(&self, path: &Path) -> Error {
+        if self.is_onboard && self.exports.is_empty() {
+            return onboard::is_for_kernels(path);
+        }
         if let Some(folder) = self.empty_dumps.first() {
             let cause = "the instruction logs are empty, or one of the two kinds is missing";
             return file_error(folder, cause, EMPTY_LOGS_REMEDY);
@@ -181,6 +188,7 @@ impl Found {
 fn walk(root: &Path, depth: usize) -> Result<Found> {
     let mut logs: BTreeMap<PathBuf, BTreeMap<CoreName, CoreLogs>> = BTreeMap::new();
     let mut exports: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
+    let mut on_device: BTreeSet<PathBuf> = BTreeSet::new();
     for entry in WalkDir::new(root).max_depth(depth).follow_links(true).sort_by_file_name() {
         let file = match entry {
             Ok(entry) if entry.file_type().is_file() => entry.into_path(),
@@ -194,14 +202,19 @@ fn walk(root: &Path, depth: usize) -> Result<Found> {
             let of_core = logs.entry(folder).or_default().entry(core).or_default();
             of_core.core = core;
             kind(of_core).0.insert(age, (file, size));
+        } else if onboard::is_table(&file) {
+            on_device.insert(folder);
         } else if TRACES.contains(&name.as_str()) || totals::is_instruction_table(&name) {
             let of_core = folder != root && CoreName::parse(&file_name(&folder)).is_some();
             let export = folder.parent().filter(|_| of_core).unwrap_or(&folder);
             exports.entry(export.to_owned()).or_default().push(file);
         }
     }
+    // A run on a device has files of these names too, without any instructions in them.
+    exports.retain(|folder, _| !on_device.contains(folder));
     let exports = exports.into_iter().filter_map(|(folder, files)| best_export(folder, files));
-    let mut found = Found { exports: exports.collect(), ..Found::default() };
+    let mut found =
+        Found { exports: exports.collect(), is_onboard: !on_device.is_empty(), ..Found::default() };
     for (folder, cores) in logs {
         if cores.values().any(CoreLogs::has_both) {
             found.dumps.push(Dump { folder, cores: cores.into_values().collect() });

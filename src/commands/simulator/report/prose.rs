@@ -68,6 +68,19 @@ pub fn price(report: &Report, finding: &Finding) -> Text {
     }
 }
 
+/// The cores that a finding is about.
+pub fn cores(finding: &Finding) -> Text {
+    let names = Vec::from_iter(finding.cores.iter().map(ToString::to_string));
+    let Some((first, others)) = names.split_first() else { return Text::default() };
+    let (en, zh) = (others.join(", "), others.join("、"));
+    match others.is_empty() {
+        true => Text::verbatim(first),
+        false => {
+            Text::new(format!("{first}, and likewise {en}"), format!("{first}，{zh} 同样如此"))
+        }
+    }
+}
+
 /// The checks that could not be made, grouped by reason.
 pub fn skipped(report: &Report) -> Vec<Text> {
     let skipped = report.checks.iter().filter(|outcome| outcome.status == Status::Skipped);

@@ -47,7 +47,7 @@ fn finding(report: &Report, number: usize, finding: &Finding, language: Language
     let entry = Entry {
         priority: finding.priority,
         title,
-        facts: Vec::new(),
+        facts: vec![prose::cores(finding).get(language).to_owned()],
         paragraphs: &finding.evidence,
         evidence: None,
         advice: &finding.advice,

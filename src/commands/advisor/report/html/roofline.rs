@@ -3,8 +3,9 @@
 use indexmap::IndexMap;
 
 use super::{View, kernels};
+use crate::base::stats::significant as rate;
 use crate::base::table::{Table, row};
-use crate::base::text::{Phrase, percent, text};
+use crate::base::text::{Phrase, Text, percent, text};
 use crate::base::time::Nanos;
 use crate::digest::ReportCharts;
 use crate::digest::charts::{Point, Roofline};
@@ -23,21 +24,32 @@ pub struct RooflineFigure {
 impl RooflineFigure {
     pub fn new(view: View, charts: &ReportCharts) -> Option<Self> {
         let roofline = charts.roofline.as_ref()?;
-        let gain = |it: &Point| it.usage.time.scaled(1.0 - roofline.efficiency(it));
+        let gain = |it: &Point| it.usage.time.scaled(1.0 - roofline.efficiency(it).unwrap_or(0.0));
         let mut points: Vec<&Point> = roofline.points.iter().collect();
         points.sort_by_key(|point| std::cmp::Reverse(gain(point)));
-        let roof = match roofline.configured {
-            true => text!("the chip's configured peak", "所配置的芯片峰值"),
-            false => text!(
-                "the best that this capture reached, which may be well under the chip's peak",
-                "本次采集中达到的最佳性能，可能远低于芯片峰值"
+        let has_roof = points.iter().any(|it| roofline.efficiency(it).is_some());
+        let roof = match (roofline.configured, has_roof) {
+            (true, _) => {
+                text!("The roof is the chip's configured peak.", "上限取所配置的芯片峰值。")
+            }
+            (_, true) => text!(
+                "The roof is what the capture shows of the chip, which may do more; [chip] in --config sets it.",
+                "上限由本次采集推出，芯片的实际能力可能更高；可在 --config 的 [chip] 中设置。"
+            ),
+            _ => text!(
+                "The capture does not show the chip's peak, so no roof is drawn; [chip] in --config sets it.",
+                "无法从采集中得知芯片峰值，因此未画出上限；可在 --config 的 [chip] 中设置。"
             ),
         };
-        let caption = text!(
-            "Each mark is one shape of kernel, sized by its time. Memory limits those under the slope, and arithmetic those under a flat roof; a mark far below the line could be faster. The roof is {roof}.",
-            "每个点是一种 shape 的 kernel，大小表示耗时。斜线下方受内存带宽限制，水平线下方受算力限制；离线越远，提升空间越大。上限取{roof}。",
-            roof
+        let lines = text!(
+            "Memory limits those under the slope, and arithmetic those under a flat roof; a mark far below the line could be faster.",
+            "斜线下方受内存带宽限制，水平线下方受算力限制；离线越远，提升空间越大。"
         );
+        let caption = text!(
+            "Each mark is one shape of kernel, sized by its time.",
+            "每个点是一种 shape 的 kernel，大小表示耗时。"
+        );
+        let caption = caption.then(if has_roof { lines } else { Text::default() }).then(roof);
         Some(Self {
             caption: view.say(&caption),
             plot: plot(view, roofline, &points, charts.kernels.steps),
@@ -54,15 +66,11 @@ fn workload(point: &Point) -> Phrase {
     }
 }
 
-/// Three significant digits.
-fn rate(value: f64) -> String {
-    format!("{value:.*}", (2.0 - value.log10().floor()).clamp(0.0, 6.0) as usize)
-}
-
 fn plot(view: View, roofline: &Roofline, points: &[&Point], steps: usize) -> Plot {
     let language = view.language;
     let mut roofs: IndexMap<u64, &Point> = IndexMap::new();
-    roofline.points.iter().for_each(|it| _ = roofs.entry(it.roof_tflops.to_bits()).or_insert(it));
+    let roofed = roofline.points.iter().filter(|it| roofline.efficiency(it).is_some());
+    roofed.for_each(|it| _ = roofs.entry(it.roof_tflops.to_bits()).or_insert(it));
     let roofs: Vec<&Point> = roofs.into_values().take(MAX_ROOFS).collect();
     let ridge = |tflops: f64| 1e3 * tflops / roofline.roof_gb_per_s;
     let across = points.iter().map(|it| it.flops_per_byte());
@@ -76,24 +84,28 @@ fn plot(view: View, roofline: &Roofline, points: &[&Point], steps: usize) -> Plo
 
     let (mut shapes, mut lines, bandwidth) = (Vec::new(), Vec::new(), rate(roofline.roof_gb_per_s));
     let highest = roofs.iter().map(|it| it.roof_tflops).fold(0.0, f64::max);
-    shapes.push(Shape::through("line", [on_slope(highest * 1e-9), on_slope(highest)]));
+    let slope = || Shape::through("line", [on_slope(highest * 1e-9), on_slope(highest)]);
+    shapes.extend((highest > 0.0).then(slope));
     for roof in roofs {
         let (corner, class) = (on_slope(roof.roof_tflops), format!("line {}", roof.workload));
         shapes.push(Shape::through(&class, [corner, [1.0, corner[1]]]));
         let label = format!("{} TFLOP/s, {}", rate(roof.roof_tflops), roof.data_type);
         lines.push(Key::new(class, label));
     }
-    lines.push(Key::new("line", format!("{bandwidth} GB/s")));
+    lines.extend((highest > 0.0).then(|| Key::new("line", format!("{bandwidth} GB/s"))));
     let mut notes: Vec<Note> = Vec::new();
     let most = points.iter().map(|it| it.usage.time).max().unwrap_or(Nanos(1));
     let (mut dots, mut keys) = (Vec::new(), IndexMap::new());
     for (point, number) in points.iter().zip(1..).take(view.budget.of(points.len())) {
         let (usage, at) = (&point.usage, [x.at(point.flops_per_byte()), y.at(point.tflops)]);
-        let (tflops, share) = (rate(point.tflops), percent(roofline.efficiency(point)));
-        let time = usage.time.per(steps);
+        let (tflops, time) = (rate(point.tflops), usage.time.per(steps));
+        let share = roofline.efficiency(point).map(percent);
+        let share =
+            share.map(|it| text!(", {it} of the roof", "，为上限的 {it}")).unwrap_or_default();
         let figures = text!(
-            "{tflops} TFLOP/s, {share} of the roof; {time} per step",
-            "{tflops} TFLOP/s，为上限的 {share}；每个 step {time}"
+            "{tflops} TFLOP/s{share}; {time} per step",
+            "{tflops} TFLOP/s{share}；每个 step {time}",
+            share
         );
         dots.push(Dot {
             at,
@@ -147,8 +159,12 @@ fn table(view: View, roofline: &Roofline, points: &[&Point], steps: usize) -> Da
             rate(point.flops_per_byte()),
             rate(point.gb_per_s),
             rate(point.tflops),
-            percent(roofline.efficiency(point)),
+            roofline.efficiency(point).map(percent),
         ]);
+    }
+    if points.iter().all(|point| roofline.efficiency(point).is_none()) {
+        table.headers.pop();
+        return view.data_table(Phrase("Shapes", "各 shape"), &table, roofline.omitted);
     }
     let title =
         Phrase("Shapes, by what they would gain at the roof", "各 shape（按达到上限后的收益排序）");

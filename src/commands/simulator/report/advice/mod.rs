@@ -5,6 +5,7 @@ mod sync;
 
 use std::cmp::Reverse;
 
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{Focus, Report};
@@ -41,7 +42,10 @@ pub struct Finding {
     pub check: &'static str,
     pub priority: Priority,
     pub title: Text,
+    /// The core that the figures are of.
     pub core: Option<CoreName>,
+    /// That one, and the other examined cores that have the same finding.
+    pub cores: Vec<CoreName>,
     /// An estimate, where there is a sound one.
     pub saving_ticks: Option<Ticks>,
     pub saving_max_ticks: Option<Ticks>,
@@ -56,6 +60,7 @@ impl Finding {
             priority: Priority::Info,
             title,
             core: None,
+            cores: Vec::new(),
             saving_ticks: None,
             saving_max_ticks: None,
             evidence: vec![evidence],
@@ -107,7 +112,20 @@ pub fn run(report: &Report) -> (Vec<Finding>, Vec<CheckResult>) {
     findings.sort_by_key(|f| {
         (f.check != "deadlock", f.priority, Reverse((f.saving_ticks, f.saving_max_ticks)))
     });
-    (findings, statuses)
+    (merge(findings), statuses)
+}
+
+/// Makes one of the findings that differ only in their figures. The first has the figures.
+fn merge(findings: Vec<Finding>) -> Vec<Finding> {
+    let mut merged: IndexMap<_, Finding> = IndexMap::new();
+    for finding in findings {
+        // A pipe's name may end in a digit, so only whole words are figures.
+        let words = finding.title.en.split(' ').filter(|word| word.parse::<Ticks>().is_err());
+        let (core, title) = (finding.core, Vec::from_iter(words).join(" "));
+        let kept = merged.entry((finding.check, title, finding.advice.clone())).or_insert(finding);
+        kept.cores.extend(core);
+    }
+    merged.into_values().collect()
 }
 
 pub fn all_skipped() -> Vec<CheckResult> {
