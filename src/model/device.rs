@@ -150,7 +150,7 @@ impl Counters {
     /// One spelling for every chip and format: `vec_exe_time(us)` is `vec_time`, and the
     /// database's `aic_total_time` is `aicore_time`.
     pub fn canonical(header: &str) -> String {
-        let lower = header.split('(').next().unwrap_or(header).trim().to_lowercase();
+        let lower = header.split(['(', '（']).next().unwrap_or(header).trim().to_lowercase();
         let name = lower.replace([' ', '-'], "_").replace("_exe_", "_").replace("_extra", "");
         match name.strip_suffix("_us").unwrap_or(&name) {
             "aic_total_time" | "total_time" => "aicore_time".into(),

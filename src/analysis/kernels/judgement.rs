@@ -128,7 +128,7 @@ impl Judgement {
         if kernel.core == Core::Dsa || !kernel.time.is_positive() {
             return blank;
         }
-        let case = Case { kernel, cores, limits, shares: shares_of_roof(kernel, roof) };
+        let case = Case { kernel, roof, cores, limits, shares: shares_of_roof(kernel, roof) };
         let mut found = case.faults();
         // A change of shape leads to another kernel, with other pipes.
         let reshapes =
@@ -144,7 +144,7 @@ impl Judgement {
             limit: case.limit(faults.first().copied()),
             efficiency: case.efficiency().map(|share| share.min(1.0)),
             target: target.filter(|&target| target < kernel.time),
-            lacks: case.lacks(roof),
+            lacks: case.lacks(),
             faults,
             ..blank
         }
@@ -175,6 +175,7 @@ type Found = (Fault, Option<f64>);
 
 struct Case<'a> {
     kernel: &'a Measured,
+    roof: Roof,
     cores: Option<Figure>,
     limits: Thresholds,
     shares: Option<[f64; 2]>,
@@ -301,11 +302,12 @@ impl Case<'_> {
             pipes.ratio(Pipe::Mte2) > self.limits.busy_ratio && pipes.ratio(Pipe::Mac) < 0.5
         });
         is_slow.unwrap_or(is_loading).then_some(())?;
+        let unpadded = |[real, stored]: [u64; 2]| self.at_least(real as f64 / stored as f64);
         Some(match self.kernel.work.as_ref()?.flaw? {
-            ShapeFlaw::WholeFilter { .. } => (Fault::WholeFilter, self.at_roof()),
-            ShapeFlaw::PaddedChannels { channels: [real, stored] } => {
-                (Fault::PaddedChannels, self.at_least(real as f64 / stored as f64))
+            ShapeFlaw::WholeFilter { channels } => {
+                (Fault::WholeFilter, self.at_roof().or(unpadded(channels)))
             }
+            ShapeFlaw::PaddedChannels { channels } => (Fault::PaddedChannels, unpadded(channels)),
             _ => (Fault::Unaligned, self.at_roof()),
         })
     }
@@ -327,8 +329,13 @@ impl Case<'_> {
             // Long blocks hide their start, and a busy vector unit has no time to lose to it.
             let is_computing =
                 kernel.pipes.is_some_and(|it| it.ratio(Pipe::Vec) > self.limits.busy_ratio);
-            let are_small = self.is_slow().map_or(micros < 10.0, |slow| slow && micros < 100.0);
-            return (are_small && !is_computing).then(|| (Fault::ManyBlocks, self.at_roof()));
+            // Without a roof, a product's cube unit shows how little of its time is arithmetic.
+            let mac =
+                kernel.pipes.filter(|_| kernel.workload.is_some()).map(|it| it.ratio(Pipe::Mac));
+            let is_slow = self.is_slow().or(mac.map(|ratio| ratio < self.limits.low_efficiency));
+            let are_small = is_slow.map_or(micros < 10.0, |slow| slow && micros < 100.0);
+            let left = || self.at_roof().or_else(|| self.at_least(mac?));
+            return (are_small && !is_computing).then(|| (Fault::ManyBlocks, left()));
         }
         let is_near_roof = self.needed().is_some_and(|share| share >= 1.0);
         let known = self.cores.filter(|it| !it.basis.is_lower_bound() || it.value > blocks);
@@ -348,6 +355,8 @@ impl Case<'_> {
     }
 
     fn below_roof(&self) -> Option<Found> {
+        // A kernel without a count of FLOPs may be busy with arithmetic.
+        self.kernel.tflops()?;
         self.is_slow()?.then(|| (Fault::BelowRoof, self.at_roof()))
     }
 
@@ -387,12 +396,7 @@ impl Case<'_> {
                 KernelLimit::Blocks
             }
             (Some(Fault::LaunchBound), _) => KernelLimit::Launch,
-            // Only a kernel at its roof needs no counters.
-            (_, None) => match self.shares {
-                Some([arithmetic, _]) if arithmetic >= GOOD_EFFICIENCY => KernelLimit::Cube,
-                Some([_, bytes]) if bytes >= GOOD_EFFICIENCY => KernelLimit::Memory,
-                _ => KernelLimit::Unknown,
-            },
+            (_, None) => self.limit_without_pipes(),
             _ if kernel.work.is_none() && kernel.board.is_none() => KernelLimit::Unknown,
             // A good product keeps its load pipe as busy as its cube unit, so the nearer roof decides.
             (None, _) if self.shares.is_some_and(|[arithmetic, bytes]| arithmetic > bytes) => {
@@ -407,13 +411,27 @@ impl Case<'_> {
         }
     }
 
-    fn lacks(&self, roof: Roof) -> Vec<Lack> {
+    /// Only a kernel at a roof that is known for certain needs no counters.
+    fn limit_without_pipes(&self) -> KernelLimit {
+        let is_at = |share: f64, roof: Option<Figure>| {
+            share >= GOOD_EFFICIENCY && roof.is_some_and(|it| !it.basis.is_lower_bound())
+        };
+        match self.shares {
+            Some([arithmetic, _]) if is_at(arithmetic, self.roof.tflops) => KernelLimit::Cube,
+            Some([_, bytes]) if is_at(bytes, self.roof.gb_per_s) => KernelLimit::Memory,
+            _ => KernelLimit::Unknown,
+        }
+    }
+
+    fn lacks(&self) -> Vec<Lack> {
         let kernel = self.kernel;
         let of_work = match &kernel.work {
             None => kernel.board.is_none().then_some(Lack::Shapes),
             Some(_) if self.shares.is_some() => None,
             Some(work) if work.bytes.is_none() => Some(Lack::Count),
-            Some(work) if work.workload.is_none() && roof.gb_per_s.is_some() => Some(Lack::Count),
+            Some(work) if work.workload.is_none() && self.roof.gb_per_s.is_some() => {
+                Some(Lack::Count)
+            }
             Some(_) => Some(Lack::Peak),
         };
         of_work.into_iter().chain(kernel.pipes.is_none().then_some(Lack::Counters)).collect()

@@ -25,7 +25,7 @@ pub enum Basis {
     Counters,
     /// The cycle counters imply at least this.
     CountersAtLeast,
-    /// Two other shapes in the capture, too large for a cache, reached it. The chip may do more.
+    /// Half of the other shapes that are too large for a cache reached it, and at least two. The chip may do more.
     OtherShapes,
     /// The vendor's figure for its slowest chip of this kind. The chip may do more.
     SlowestOfKind,

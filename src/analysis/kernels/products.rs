@@ -160,6 +160,15 @@ pub fn attention(name: &str, inputs: &[Tensor], outputs: &[Tensor]) -> Option<Wo
         (Some([_, heads, length]), &[_, a, b, _], &[_, _, _, _]) => {
             1 + usize::from([a, b] == [heads, length])
         }
+        // Early releases flatten the statistics. Then only a mask tells which axis is the sequence.
+        (None, queries, keys) if name.starts_with("flashattentionscore") => {
+            let fits = |axis: &usize| {
+                let sides = queries.get(*axis).zip(keys.get(*axis)).filter(|(side, _)| **side > 1);
+                sides.is_some_and(|(&a, &b)| rest.iter().any(|it| it.dims.ends_with(&[a, b])))
+            };
+            let axes = Vec::from_iter((0..queries.len().saturating_sub(1)).filter(fits));
+            <[usize; 1]>::try_from(axes).ok()?[0]
+        }
         (None, &[batch, _, _, _], &[same, a, b, _]) if batch == same => 1 + usize::from(b > a),
         (None, &[batch, _, hidden], &[same, _, _]) if batch == same && hidden > LARGEST_HEAD => 1,
         _ => return None,

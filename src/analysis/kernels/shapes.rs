@@ -245,8 +245,10 @@ fn judge(shapes: &mut [KernelShape], peak: &Peak, thresholds: Thresholds) {
     let mut witnesses = Vec::from_iter(shapes.iter().enumerate().filter_map(witness));
     witnesses.sort_by(|a, b| b.1.total_cmp(&a.1));
     for (at, KernelShape { measured, judgement, .. }) in shapes.iter_mut().enumerate() {
-        // A shape is never its own roof, and neither is one other, whose bytes may be miscounted.
-        let reached = witnesses.iter().filter(|(other, _)| *other != at).nth(1).map(|it| it.1);
+        // A shape is never its own roof. Nor is the best other one, which may only write, or reuse
+        // what its neighbour left in the cache.
+        let others = witnesses.iter().filter(|(other, _)| *other != at);
+        let reached = others.clone().nth((others.count() / 2).max(1)).map(|&(_, rate)| rate);
         let achieved = measured.tflops();
         let is_beyond = |work: &Work| {
             let peak = peak.tflops(&work.data_type).filter(|_| work.workload.is_some());

@@ -113,6 +113,20 @@ fn a_few_blocks_alone_show_no_core_count_and_get_no_price() {
 }
 
 #[test]
+fn far_too_many_blocks_show_without_a_peak_too() {
+    let product = Call {
+        blocks: 4096,
+        pipes: &[("aic_mac", 0.1), ("aic_mte2", 0.92)],
+        ..Call::cube("matmul_kernel", 2_400.0, SQUARE)
+    };
+    let row = &json(&Table::of([product]).without("_total_cycles"), &[])["kernels"][0];
+    assert_eq!(
+        json!([row["limit"], row["efficiency"], row["target_us"]]),
+        json!(["blocks", null, 240.0])
+    );
+}
+
+#[test]
 fn good_kernels_have_a_limit_and_no_fault() {
     let weights = Call::cube("MatMulV2", 200.0, "16,4096;24576,4096>16,24576");
     for (call, limit) in [

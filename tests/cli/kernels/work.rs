@@ -114,6 +114,12 @@ fn attention_by_layout_mask_and_pass() {
     ] {
         assert_eq!(flops(name, tensors), Some(share * full), "{tensors}");
     }
+    let flat = "1024,2,1024;1024,2,1024;1024,2,1024;1,1,1024,1024>131072 FLOAT";
+    assert_eq!(flops("FlashAttentionScore", flat), Some(full));
+    assert_eq!(
+        flops("FlashAttentionScore", "1024,2,1024;1024,2,1024;1024,2,1024>131072 FLOAT"),
+        None
+    );
     let packed = "2048,8,128;2048,8,128;2048,8,128>2048,8,8 FLOAT";
     let paged = "12,32,128;3000,128,512;3000,128,512>12,32,128";
     assert_eq!(

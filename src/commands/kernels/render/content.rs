@@ -74,12 +74,14 @@ const MEDIAN: Phrase = Phrase("median", "中位数");
 const LIMIT: Phrase = Phrase("limit", "瓶颈");
 
 fn detail(id: &Identity, source: Option<&String>) -> String {
-    let types = id.data_types.iter().flat_map(|types| types.split(';')).map(data_type);
-    let mut types = types.filter(|name| !["", "undefined"].contains(&name.as_str()));
+    let [shapes, types] =
+        [&id.shapes, &id.data_types].map(|it| it.iter().flat_map(|it| it.split(';')));
+    let first_type =
+        shapes.zip(types).find(|(shape, _)| !shape.is_empty()).map(|(_, it)| data_type(it));
     let parts = [
         id.capture.clone(),
         id.shapes.as_deref().map(|shapes| clip(shapes, 56)),
-        types.next().filter(|_| id.shapes.is_some()),
+        first_type.filter(|name| !name.is_empty()),
         source.map(|frame| short_frame(frame)),
     ];
     Vec::from_iter(parts.into_iter().flatten()).join(" · ")
