@@ -57,6 +57,7 @@ pub struct Analysis<'a> {
     pub classes: Vec<KernelClass>,
     pub cpu: CpuWork,
     pub server: Option<Server>,
+    kernel_shapes: std::sync::OnceLock<KernelShapes>,
 }
 
 impl<'a> Analysis<'a> {
@@ -84,7 +85,8 @@ impl<'a> Analysis<'a> {
         }
         steps.form_groups(profile, &classes);
         steps.set_aside_outliers(profile);
-        Self { profile, steps, activity, host, idle, origins, classes, cpu, server }
+        let kernel_shapes = Default::default();
+        Self { profile, steps, activity, host, idle, origins, classes, cpu, server, kernel_shapes }
     }
 
     /// The kernels that compute in the steps that count, with their positions in the profile.

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::{Analysis, Step};
+use super::{Analysis, Step, function_name};
 use crate::base::stats::{ratio, round_to};
 use crate::base::text::clip;
 use crate::base::time::Nanos;
@@ -90,10 +90,6 @@ impl TopKernel {
         const LENGTH: usize = 64;
         let is_unique = all.iter().filter(|other| other.op_type == self.op_type).count() == 1;
         let name = self.op_type.as_ref().filter(|_| is_unique).unwrap_or(&self.name);
-        let function = name.replace("(anonymous namespace)::", "");
-        let function =
-            function.split(['<', '(']).next().and_then(|it| it.rsplit([':', ' ']).next());
-        let is_cpp = name.contains(['<', '(']);
-        clip(function.filter(|it| is_cpp && !it.is_empty()).unwrap_or(name), LENGTH)
+        clip(&function_name(name), LENGTH)
     }
 }

@@ -166,7 +166,7 @@ impl SheetFlags {
 }
 
 /// `5%` or `5` as 0.05. A bare `0.05` is refused, as it may mean either 5% or 0.05%.
-fn parse_percent(text: &str) -> Result<f64, String> {
+pub(super) fn parse_percent(text: &str) -> Result<f64, String> {
     let number = text.trim().strip_suffix('%');
     match number.unwrap_or(text).trim().parse::<f64>() {
         Ok(value) if number.is_none() && 0.0 < value && value < 1.0 => Err(format!(
@@ -179,7 +179,7 @@ fn parse_percent(text: &str) -> Result<f64, String> {
 }
 
 /// `WHAT=5%`. A kernel's name may have `=` in it, so the last one counts.
-fn parse_limit(text: &str) -> Result<Limit, String> {
+pub(super) fn parse_limit(text: &str) -> Result<Limit, String> {
     let (what, percent) = text.rsplit_once('=').ok_or("expected WHAT=PERCENT, such as mean=5%")?;
     let what = match (what.trim(), what.trim().strip_prefix("kernel:")) {
         ("mean", _) => Figure::Mean,

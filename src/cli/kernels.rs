@@ -97,7 +97,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     let report = report(&Request {
         new: (profiling_path, filter),
         base: base.map(|path| (path.as_path(), base_filter)),
-        settings: reading.settings(&config, None),
+        settings: reading.settings(&config, Default::default()),
         limits: &limits,
         limited_by: &arguments.limited_by,
         order: arguments.sort,

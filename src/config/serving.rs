@@ -117,6 +117,7 @@ pub enum Remedy {
     CpuBinding,
     CpuCollective,
     Gc,
+    Stacks,
 }
 
 impl Engine {

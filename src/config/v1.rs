@@ -83,6 +83,7 @@ wire! {
         "cpu_binding" => CpuBinding,
         "cpu_collective" => CpuCollective,
         "gc" => Gc,
+        "stacks" => Stacks,
     }
     #[derive(Default)]
     #[serde(default, deny_unknown_fields)]

@@ -24,6 +24,8 @@ pub struct Detail {
     /// One item per argument, separated by `;`.
     pub shapes: Name,
     pub types: Name,
+    /// Those of scalars and lists, where the trace has them.
+    pub values: Name,
 }
 
 impl Name {

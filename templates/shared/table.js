@@ -6,7 +6,7 @@ const collator = new Intl.Collator(document.documentElement.lang, { numeric: tru
 
 // The value of `12`, `-0.5%` or `86.5 ms`. An empty cell has none.
 function figureOf(text) {
-  return parseFloat(text) * (UNITS[text.trim().split(" ")[1]] ?? 1);
+  return parseFloat(text.replace(/^[≤<]/, "")) * (UNITS[text.trim().split(" ")[1]] ?? 1);
 }
 
 function makeSortable(table) {

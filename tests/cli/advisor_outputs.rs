@@ -330,6 +330,6 @@ fn runs_within_a_second_keep_each_others_reports() {
 fn separate_workloads_are_counted_and_not_averaged() {
     let both = demo("slow").ancestors().nth(2).unwrap().to_owned();
     let summary = &advisor(&both, &["--json"]).json()["verdict"]["summary"];
-    let expected = "These are 2 separate workloads. Their profiles: 1 host-bound, 1 compute-bound.";
+    let expected = "These are 4 separate workloads. Their profiles: 1 host-bound, 3 compute-bound.";
     assert!(summary.as_str().unwrap().starts_with(expected), "{summary}");
 }

@@ -138,21 +138,21 @@ impl Batch {
             .or_else(|| commonest(&mut sampler(target).into_iter().map(|it| it.rows)));
         let is_whole_graph = self.graphs == Some(GraphUse::Whole);
 
+        let runs = |is_wanted: fn(&Traits) -> bool| target.iter().any(|(_, it)| is_wanted(it));
         // To keep pace with its peers, a rank without requests runs the layers and no more.
         let is_dummy = setting.is_whole
             && setting.keeps_pace
             && head.is_none()
             && self.sampler.is_none()
             && (setting.others_sample
-                || target.iter().any(|(_, it)| it.embeds)
+                || runs(|it| it.embeds)
                     && attention().next().is_some()
-                    && (tokens < padded || is_whole_graph));
+                    && (tokens < padded || is_whole_graph && runs(|it| it.uses_cache)));
         let by_shapes = tokens.zip(logits).map(|(tokens, logits)| {
             // A graph pads its batch, and the logits are taken without the padding.
             let is_padded = is_whole_graph && tokens <= MOST_IN_A_GRAPH;
             if tokens / 2 <= logits || is_padded { StepKind::Decode } else { StepKind::Prefill }
         });
-        let runs = |is_wanted: fn(&Traits) -> bool| target.iter().any(|(_, it)| is_wanted(it));
         let by_kernels = match (runs(|it| it.is_prefill), runs(|it| it.is_decode)) {
             (true, true) => Some(StepKind::Mixed),
             (true, false) => by_shapes.or(Some(StepKind::Prefill)),

@@ -82,16 +82,17 @@ fn end_dummy_batches(traits: &[Traits], is_end: &mut [bool]) {
 
 /// A draft model may have as many kernels as its target, but has far smaller weights.
 fn join_drafts(traits: &[Traits], bounds: &mut Vec<usize>) {
-    let weight = |pair: &[usize]| -> f32 {
+    let weight = |pair: &[usize]| -> Option<f32> {
         let pass = traits[pair[0]..pair[1]].split_inclusive(|it| it.samples).next();
         // Without the head, which a dummy batch lacks and which may outweigh a small model.
         let products = pass.unwrap_or_default().iter().filter(|it| it.is_product);
-        products.rev().skip(1).map(|it| it.weight).sum()
+        // Kernels in a graph may have no shapes.
+        products.rev().skip(1).map(|it| (it.weight > 0.0).then_some(it.weight)).sum()
     };
     let weights = Vec::from_iter(bounds.windows(2).map(weight));
-    let target = weights.iter().copied().fold(0.0, f32::max);
+    let target = weights.iter().flatten().copied().fold(0.0, f32::max);
     let mut weights = weights.into_iter();
-    bounds.retain(|_| weights.next().is_none_or(|weight| 3.0 * weight >= target));
+    bounds.retain(|_| weights.next().flatten().is_none_or(|weight| 3.0 * weight >= target));
 }
 
 /// The bounds of the steps, and a typical pass. A short run of kernels that ends the same way is

@@ -2,8 +2,7 @@
 
 use std::hash::Hash;
 
-use indexmap::IndexMap;
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::draft::{Item, Items, Skipped, require};
 use super::registry::{CheckId, Setting};
@@ -26,7 +25,6 @@ pub const SERVERS_ONLY: Phrase = Phrase("it applies to inference servers only", 
 
 /// What makes two kernels the same work.
 pub type KernelKey = (Name, Tensors, Tensors);
-type KernelGroups = IndexMap<KernelKey, Vec<usize>, FxBuildHasher>;
 
 fn kernel_key(kernel: &Kernel) -> KernelKey {
     (kernel.task.name, kernel.inputs, kernel.outputs)
@@ -53,20 +51,6 @@ impl Context<'_> {
     /// `total` as a share of all the time in the steps that count.
     pub fn share(&self, total: Nanos) -> f64 {
         total.share_of(self.analysis.steps.counted_time.total())
-    }
-
-    /// Counts a kernel in the row for its name and shapes.
-    pub fn kernel_row<'i>(&self, items: &'i mut Items<KernelKey>, index: usize) -> &'i mut Item {
-        self.kernel_row_by(items, kernel_key(&self.profile.device.kernels[index]), index)
-    }
-
-    /// The positions of the selected kernels, by name and shapes.
-    pub fn kernel_groups(&self, selected: impl Fn(&Kernel) -> bool) -> KernelGroups {
-        let mut groups = KernelGroups::default();
-        for (index, kernel) in self.analysis.kernels().filter(|(_, kernel)| selected(kernel)) {
-            groups.entry(kernel_key(kernel)).or_default().push(index);
-        }
-        groups
     }
 
     /// A row for a host call, without the prefix of a CANN call.

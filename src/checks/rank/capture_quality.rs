@@ -64,7 +64,10 @@ fn run(cx: &Context) -> Drafts {
     Draft::new(title.unwrap_or(general), detail, gaps.iter().map(item))
         .blame(None)
         .advise(gaps.iter().map(advice))
-        .snippet(cx.profile.options_snippet(&missing))
+        .snippet(match cx.is_server() {
+            true => cx.options(Remedy::Stacks).filter(|_| missing.contains(&Missing::Stacks)),
+            false => cx.profile.options_snippet(&missing),
+        })
         .triggered(true)
         .into_drafts()
 }
@@ -96,7 +99,11 @@ fn missing(cx: &Context) -> Vec<Missing> {
         (Missing::Collections, !profile.info.settings.records_gc && !host.has(Layer::Gc)),
     ];
     let lacking = lacks.into_iter().filter_map(|(missing, lacks)| lacks.then_some(missing));
-    lacking.filter(|&missing| profile.can_collect(missing)).collect()
+    // An engine sets the profiler up itself, and offers none of these.
+    let of_scripts =
+        [Missing::StepMarks, Missing::MoreSteps, Missing::Memory, Missing::Collections];
+    let is_offered = |missing| !(cx.is_server() && of_scripts.contains(&missing));
+    lacking.filter(|&missing| profile.can_collect(missing) && is_offered(missing)).collect()
 }
 
 fn describe(missing: Missing) -> Text {

@@ -43,11 +43,10 @@ pub(super) fn is_just_in_time(cx: &Context, call: &Segment) -> bool {
 fn run(cx: &Context) -> Drafts {
     cx.require_host()?;
     let calls = Stalls::only(cx, Cause::IdleCompile, |call| is_just_in_time(cx, call));
-    let reason = Phrase(
-        "Triton's compiler shows only in Python stacks: set with_stack=True",
-        "只有 Python 调用栈中才能看到 Triton 的编译：请设置 with_stack=True",
-    );
-    require(!calls.calls.is_empty() || cx.profile.host.has(Layer::Python), reason)?;
+    cx.require_data(
+        !calls.calls.is_empty() || cx.profile.host.has(Layer::Python),
+        Missing::Stacks,
+    )?;
     let advice = calls.items.advice_by_time(|call| match &call.name.en {
         name if name.contains("autotun") => TUNE_LESS,
         name if name.contains("triton/") => SPECIALISE_LESS,

@@ -23,7 +23,10 @@ fn a_healthy_job_raises_nothing_above_info() {
     assert_eq!(report.verdict.bound, Bound::Compute);
     let fired: Vec<&str> =
         report.checks_with(Status::Fired).map(|result| result.check.as_str()).collect();
-    assert_eq!((fired, report.fixes().count()), (vec!["overall", "capture_quality"], 0));
+    assert_eq!(
+        (fired, report.fixes().count()),
+        (vec!["overall", "capture_quality", "dominant_kernel"], 0)
+    );
 }
 
 #[test]

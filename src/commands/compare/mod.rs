@@ -30,10 +30,11 @@ use anyhow::Result;
 
 pub use self::benchmark::{Benchmark, Benchmarked};
 pub use self::comparison::Comparison;
-pub use self::limits::{Figure, Limit, LimitStatus};
+pub use self::limits::{Figure, Limit, LimitResult, LimitStatus};
 pub use self::sheets::{Matching, Selection, Topic};
 use self::side::Side;
 pub use self::side::Snapshot;
+pub use self::verdict::Verdict;
 use crate::base::text::Language;
 use crate::digest::{Inputs, Settings, analyse};
 use crate::output::file::{Staged, free_time};

@@ -182,7 +182,7 @@ impl Gathered {
         let first = if filter.keeps_harness() { 0 } else { before_replays(profile) };
         self.eager += first;
         let KernelShapes { peak, all } = KernelShapes::of(profile, first..kernels.len(), config);
-        let (origins, serves) = (Origins::new(profile), harness(profile, &all));
+        let (origins, serves) = (Origins::new(profile, config), harness(profile, &all));
         let present = |text: &str| (!text.is_empty()).then(|| text.to_owned());
         let list = |name: Name| present(profile.text(name).trim_end_matches(';'));
         let (mut lacking, mut whole) = (IndexMap::<_, Nanos>::new(), Nanos::ZERO);

@@ -39,11 +39,10 @@ impl ReportCharts {
         config: &Config,
         detail: usize,
     ) -> Self {
-        let (kernels, groups) = Kernels::of(analysis);
         Self {
             step_charts: step_chart::typical_and_worst(analysis, graph, detail),
-            kernels,
-            roofline: Roofline::of(analysis, &groups, &config.chip),
+            kernels: Kernels::of(analysis),
+            roofline: Roofline::of(analysis, config),
             memory: MemoryCurve::of(&analysis.profile.memory.samples),
         }
     }

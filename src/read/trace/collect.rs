@@ -57,6 +57,7 @@ struct Args<'a> {
     stack: Value<'a>,
     shapes: Value<'a>,
     types: Value<'a>,
+    values: Value<'a>,
     task_type: Option<Value<'a>>,
     on_a_plane: bool,
     /// The layer of a CANN call.
@@ -76,6 +77,7 @@ impl<'a> Args<'a> {
                 b"Call stack" => args.stack = value,
                 b"Input Dims" => args.shapes = value,
                 b"Input type" => args.types = value,
+                b"Concrete Inputs" => args.values = value,
                 // A collective's one tensor.
                 b"count" => args.shapes = value,
                 b"data_type" => args.types = value,
@@ -219,14 +221,13 @@ impl<'a> Collector<'a> {
         if args.stack.raw.is_empty() && args.shapes.raw.is_empty() {
             return DetailId::default();
         }
-        self.details.get([args.stack.raw, args.shapes.raw, args.types.raw], || {
+        self.details.get([args.stack.raw, args.shapes.raw, args.types.raw, args.values.raw], || {
             let stack =
                 self.stacks.get([args.stack.raw], || intern_stack(&args.stack.text(), self.shared));
-            let (shapes, types) = (argument_list(args.shapes), argument_list(args.types));
+            let lists = [args.shapes, args.types, args.values].map(argument_list);
             let mut names = self.shared.lock();
-            let detail =
-                Detail { stack, shapes: names.intern(&shapes), types: names.intern(&types) };
-            names.intern_detail(detail)
+            let [shapes, types, values] = lists.map(|list| names.intern(&list));
+            names.intern_detail(Detail { stack, shapes, types, values })
         })
     }
 

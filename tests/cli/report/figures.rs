@@ -64,20 +64,18 @@ fn the_roofline_has_the_rates_that_the_shapes_give_and_agrees_with_the_check() {
     let config = profile.path().join("chip.toml");
     put(&config, "[chip]\nmemory_gb_per_s = 1000\n[chip.tflops]\nfp16 = 275\n");
     let advisor = ["advisor", "all", "-d"];
-    for (written, shares) in [
-        (Written::advised(profile.path()), ["50%", "100%"]),
-        (Written::by(&advisor, profile.path(), &[&"--config", &config]), ["12%", "50%"]),
+    let (slow, fast) = (["683", "50.3", "34.4", "12%"], ["1365", "101", "137", "50%"]);
+    // Without a peak there is no roof, and no share of it.
+    for (written, columns) in [
+        (Written::advised(profile.path()), 3),
+        (Written::by(&advisor, profile.path(), &[&"--config", &config]), 4),
     ] {
         browser.open(&written.page());
         let rows = "$$('#roofline + * tbody tr').map((row) => [...row.cells].slice(5).map((it) => it.innerText)).sort().reverse()";
-        let expected =
-            json!([["683", "50.3", "34.4", shares[0]], ["1365", "101", "137", shares[1]]]);
-        assert_eq!(browser.eval(rows), expected);
-        let evidence = list(finding(&written.json, "roofline").unwrap(), "evidence").iter();
-        let percent = |row: &Value| {
-            format!("{:.0}%", row["facts"]["efficiency"].as_f64().unwrap() * 100.0 - 0.1)
-        };
-        assert!(evidence.map(percent).all(|share| shares.contains(&share.as_str())));
+        assert_eq!(browser.eval(rows), json!([slow[..columns], fast[..columns]]));
+        let evidence = finding(&written.json, "roofline").map(|it| list(it, "evidence"));
+        let shares = evidence.into_iter().flatten().map(|row| row["facts"]["efficiency"].clone());
+        assert_eq!(Vec::from_iter(shares), vec![0.125; columns - 3]);
         let corners = "$$('.field .dot').map((it) => it.getBoundingClientRect())";
         let higher =
             format!("const [large, small] = {corners}; large.x > small.x && large.y < small.y");

@@ -27,6 +27,8 @@ pub fn render(report: &Report, language: Language) -> String {
     out.extend(
         report.partial_notice().map(|notice| paint_lines(YELLOW, &wrap("", notice.get(language)))),
     );
+    let benchmark = report.findings.iter().find(|it| it.check == CheckId::KernelBenchmark);
+    out.extend(benchmark.map(|it| paint_lines(YELLOW, &wrap("", it.sentence().get(language)))));
     if !report.plan.is_empty() {
         out += &heading(Phrase("Plan", "优化计划"));
         out += &wrap("  ", report.plan_sentence().get(language));

@@ -129,8 +129,11 @@ fn a_prefill_that_an_old_digest_set_aside_is_judged_as_such() {
 
 #[test]
 fn steps_without_a_counterpart_do_not_pass() {
-    let base = marked(&vec![decode(); 4]);
-    let more = marked(&[decode(), decode(), prefill(1.0), decode(), decode()]);
+    let pass = model("FlashAttention", 4);
+    let larger =
+        Vec::from_iter(pass.iter().map(|it| it.clone().shapes("65536,4096", "65536,4096")));
+    let base = marked(&vec![pass.clone(); 4]);
+    let more = marked(&[&pass, &pass, &larger, &pass, &pass].map(Vec::clone));
     assert_outcome(
         &gate(&base, &more),
         Verdict::Inconclusive,
