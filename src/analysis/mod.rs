@@ -18,6 +18,7 @@ pub mod scope;
 mod self_time;
 mod serving;
 mod steps;
+mod structure;
 mod top_kernels;
 mod verdict;
 
@@ -37,6 +38,7 @@ pub use steps::{
     BENCHMARK_KERNELS, COMMON_KERNELS, SIZE_DISTANCE, Selection, SetAside, Step, StepBasis, Steps,
     submitted_at,
 };
+pub use structure::*;
 pub use top_kernels::TopKernel;
 pub use verdict::{Bound, Verdict};
 
@@ -58,6 +60,7 @@ pub struct Analysis<'a> {
     pub cpu: CpuWork,
     pub server: Option<Server>,
     kernel_shapes: std::sync::OnceLock<KernelShapes>,
+    structure: std::sync::OnceLock<Structure>,
 }
 
 impl<'a> Analysis<'a> {
@@ -85,8 +88,20 @@ impl<'a> Analysis<'a> {
         }
         steps.form_groups(profile, &classes);
         steps.set_aside_outliers(profile);
-        let kernel_shapes = Default::default();
-        Self { profile, steps, activity, host, idle, origins, classes, cpu, server, kernel_shapes }
+        let (kernel_shapes, structure) = Default::default();
+        Self {
+            profile,
+            steps,
+            activity,
+            host,
+            idle,
+            origins,
+            classes,
+            cpu,
+            server,
+            kernel_shapes,
+            structure,
+        }
     }
 
     /// The kernels that compute in the steps that count, with their positions in the profile.

@@ -220,11 +220,16 @@ impl<'a> Origins<'a> {
         let recorded =
             self.operators(event).flat_map(own_or_forward).find(|&id| !stack(id).is_empty());
         let framed = || {
-            let forward = self.operators(event).find_map(|id| self.forward(id));
-            self.host.around(forward.unwrap_or_else(|| self.requester(event)), Layer::Python)
+            let call = self.forward_call(event).unwrap_or_else(|| self.requester(event));
+            self.host.around(call, Layer::Python)
         };
         let recorded = recorded.filter(|id| !is_step(id)).map(|id| Located::Stack(stack(id)));
         recorded.or_else(|| framed().map(Located::Frame)).unwrap_or(Located::Nowhere)
+    }
+
+    /// The forward operator that an event of the backward pass works for.
+    pub fn forward_call(&self, event: EventId) -> Option<EventId> {
+        self.operators(event).find_map(|id| self.forward(id))
     }
 
     /// The flow ends on the backward operator, which the engine's own event wraps.

@@ -92,7 +92,7 @@ pub(crate) use {convert, wire, wire_item};
 macro_rules! unchanged {
     ($($type:ty),*) => { $(convert!($type, $type, |value| value, |stored| stored);)* };
 }
-unchanged!(bool, u8, u32, u64, usize, i64, f64, String);
+unchanged!(bool, u8, u16, u32, u64, usize, i64, f64, String);
 
 impl<T: Copy, const N: usize> Wire<[T; N]> for [T; N] {
     fn store(value: Self) -> Self {

@@ -1,5 +1,6 @@
 //! Thresholds and pattern tables: the defaults, and a user's file over them.
 
+mod model;
 mod serving;
 mod v1;
 
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+pub use self::model::{ModelPart, ModelPatterns, PartRule};
 pub use self::serving::{BatchRule, Engine, Remedy, ServingPatterns, StepKind};
 use self::v1::VERSION;
 use crate::base::error::file_error;
@@ -32,6 +34,7 @@ pub struct Config {
     pub graph_fusion: Vec<GraphRule>,
     pub steps: StepPatterns,
     pub host: HostPatterns,
+    pub model: ModelPatterns,
     pub serving: ServingPatterns,
     pub engine: Vec<Engine>,
 }
@@ -184,6 +187,8 @@ impl Config {
         config.host.collectives.extend(built_in.host.collectives);
         config.host.fallbacks.extend(built_in.host.fallbacks);
         config.host.waiting.extend(built_in.host.waiting);
+        config.model.layers.extend(built_in.model.layers);
+        config.model.parts.extend(built_in.model.parts);
         config.serving.extend(serving.serving);
         config.engine.extend(serving.engine);
         Ok(config)

@@ -25,6 +25,7 @@ wire! {
         graph_fusion: Vec<GraphRule>,
         steps: Steps,
         host: Host,
+        model: Model,
         serving: Serving,
         engine: Vec<Engine>,
     } without path;
@@ -35,6 +36,29 @@ wire! {
         collectives: Vec<String>,
         fallbacks: Vec<String>,
         waiting: Vec<String>,
+    }
+    #[derive(Default)]
+    #[serde(default, deny_unknown_fields)]
+    pub struct Model for config::ModelPatterns {
+        layers: Vec<String>,
+        parts: Vec<PartRule>,
+    }
+    #[serde(deny_unknown_fields)]
+    pub struct PartRule for config::PartRule {
+        part: ModelPart,
+        #[serde(default)] kernels: Vec<String>,
+        #[serde(default)] modules: Vec<String>,
+    }
+    pub enum ModelPart for config::ModelPart {
+        "embedding" => Embedding,
+        "attention" => Attention,
+        "mlp" => Mlp,
+        "experts" => Experts,
+        "norms" => Norms,
+        "head" => Head,
+        "loss" => Loss,
+        "optimizer" => Optimizer,
+        "other" => Other,
     }
     #[derive(Default)]
     #[serde(default, deny_unknown_fields)]

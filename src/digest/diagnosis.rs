@@ -9,8 +9,8 @@ use super::serving::{BatchSummary, Serving};
 use super::step_groups::StepGroup;
 use crate::analysis::replay::{Outline, PathPart, RankGraph, Trust};
 use crate::analysis::{
-    Analysis, Bound, ExpertLoad, Ledger, Overall, Selection, SetAside, StepBasis, TopKernel,
-    Verdict, overall,
+    Analysis, Bound, ExpertLoad, Ledger, ModelSummary, Overall, Selection, SetAside, StepBasis,
+    TopKernel, Verdict, overall,
 };
 use crate::base::error::file_error;
 use crate::base::stats::{ratio, round_to};
@@ -63,6 +63,8 @@ pub struct ProfileSummary {
     pub serving: Option<Serving>,
     /// Null unless the model is a mixture of experts.
     pub experts: Option<ExpertLoad>,
+    /// Null from a digest of version 1, and without kernels.
+    pub model: Option<ModelSummary>,
     pub steps: Vec<StepSummary>,
     /// Null from a digest of version 1, and if no step counts.
     pub replay: Option<Trust>,
@@ -248,6 +250,7 @@ fn summarise(analysis: &Analysis, graph: Option<&RankGraph>, config: &Config) ->
         step_groups: StepGroup::all(analysis),
         serving: Serving::of(analysis),
         experts: ExpertLoad::of(analysis, config),
+        model: ModelSummary::of(analysis, config),
         steps: steps.all.iter().map(step).collect(),
         replay: graph.map(RankGraph::trust),
         critical_path: graph.map(|graph| graph.parts_of(graph.typical_path())).unwrap_or_default(),

@@ -127,6 +127,7 @@ impl Digest {
             is_server: summary.serving.is_some(),
             engine: summary.serving.as_ref().and_then(|serving| serving.engine.clone()),
             experts: summary.experts,
+            stage: summary.model.as_ref().filter(|it| !it.passes.is_empty()).cloned().map(Box::new),
         };
         for (step, own) in timeline.steps.iter_mut().zip(&summary.steps) {
             step.is_dummy = own.batch.is_waiting() && own.set_aside.is_none();

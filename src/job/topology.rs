@@ -79,6 +79,12 @@ impl Topology {
         stages
     }
 
+    /// Those that were not captured count too.
+    pub fn stage_count(&self) -> usize {
+        let known = self.stage_by_rank.values().copied().chain(self.stages().into_keys());
+        known.max().map_or(1, |last| last + 1).max(self.pipeline_size.unwrap_or(1) as usize)
+    }
+
     pub fn is_known_to_have_one_stage(&self) -> bool {
         let has_metadata = self.groups.values().any(|view| view.recorded.is_some());
         self.stages().is_empty() && self.pipeline_size.map_or(has_metadata, |stages| stages == 1)

@@ -34,6 +34,7 @@ mod integration;
 mod kernels;
 mod layers;
 mod manual;
+mod model;
 mod record;
 mod replay;
 mod report;

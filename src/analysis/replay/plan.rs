@@ -11,6 +11,7 @@ const AS_GOOD: f64 = 0.9;
 pub const MOST_FIXES: usize = 6;
 const PAIRED: usize = 6;
 
+#[derive(Default)]
 pub struct Candidate {
     /// The caller's number for it.
     pub fix: usize,
@@ -20,6 +21,9 @@ pub struct Candidate {
     pub causes: Vec<usize>,
     /// A symptom is treated once its causes are gone.
     pub is_symptom: bool,
+    /// Fixes that remove work which this one only spreads. One that takes much of its gain is made
+    /// first.
+    pub precedents: Vec<usize>,
 }
 
 /// Says what sets of fixes gain, each made in its order.
@@ -79,7 +83,15 @@ fn best(open: &[&Candidate], least: Nanos, gauge: &impl Gauge) -> Option<(usize,
             needed = needed.max(own[at].scaled(AS_GOOD));
         }
     }
-    own.iter().position(|&gain| gain >= needed).map(|at| (open[at].fix, wholes[at]))
+    let best = own.iter().position(|&gain| gain >= needed)?;
+    let takes_much = |&at: &usize| {
+        let together = || gauge.gains(&[vec![open[at].fix, open[best].fix]])[0];
+        open[best].precedents.contains(&open[at].fix)
+            && wholes[at] >= wholes[best].per(2).max(least)
+            && together() - wholes[at] < wholes[best].scaled(0.75)
+    };
+    let chosen = (0..open.len()).filter(takes_much).max_by_key(|&at| wholes[at]).unwrap_or(best);
+    Some((open[chosen].fix, wholes[chosen]))
 }
 
 impl Candidate {
@@ -136,8 +148,7 @@ mod tests {
     }
 
     fn plan_for(limits: &[(i64, i64)]) -> Vec<(usize, i64)> {
-        let candidate =
-            |fix| Candidate { fix, most: Nanos(1000), causes: Vec::new(), is_symptom: false };
+        let candidate = |fix| Candidate { fix, most: Nanos(1000), ..Candidate::default() };
         let (candidates, limits) =
             (Vec::from_iter((0..limits.len()).map(candidate)), Limits(limits));
         let plan = plan(&candidates, limits.step(&[]), &limits);

@@ -155,6 +155,8 @@ impl Batch {
         });
         let by_kernels = match (runs(|it| it.is_prefill), runs(|it| it.is_decode)) {
             (true, true) => Some(StepKind::Mixed),
+            // Some programs take the logits of the whole prompt.
+            (true, false) if tokens > Some(MOST_IN_A_GRAPH) => Some(StepKind::Prefill),
             (true, false) => by_shapes.or(Some(StepKind::Prefill)),
             (false, true) => by_shapes.or(Some(StepKind::Decode)),
             (false, false) => by_shapes.or(is_whole_graph.then_some(StepKind::Decode)),

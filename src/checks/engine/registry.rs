@@ -147,7 +147,7 @@ impl CheckId {
             // A synchronisation and the host's work after it are two fixes.
             Self::HostBound | Self::AsyncScheduling => {
                 family == Family::Schedule && ![Self::SyncStream, Self::DeviceIdle].contains(&self)
-                    || [Self::DynamicShape, Self::FusibleOps, Self::MemoryOps].contains(&self)
+                    || [Self::DynamicShape, Self::UnfusedOps, Self::MemoryOps].contains(&self)
             }
             Self::ExposedCommunication => {
                 family == Family::Communication

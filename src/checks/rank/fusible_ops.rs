@@ -15,8 +15,8 @@ pub const CHECK: Check = Check {
         "可由一个 kernel 完成的重复小 kernel 序列",
     ),
     doc: Phrase(
-        "Searches each stream for runs of 3 to 10 kernels, of at least two kinds, that recur with the same shapes. Collectives, AI CPU kernels, matrix products, convolutions and attention end a run. A run is host bound if its kernels fill little of its span, and memory bound if it has only vector kernels and they mostly load and store. Runs are chosen by saving and never overlap. The fix leaves one launch for each, and the longest of its vector kernels.",
-        "在每条 stream 上查找由 3 到 10 个（至少两种）kernel 组成、且以相同 shape 重复出现的序列；通信算子、AI CPU kernel、矩阵乘、卷积和 attention 会截断序列。若 kernel 只占序列跨度的一小部分，则受限于主机；若全部为 Vector kernel 且时间主要用于搬入搬出，则受限于内存。按收益从高到低选取互不重叠的序列。优化后每个序列只剩一次下发，Vector kernel 只剩最长的一个。",
+        "Searches each stream for runs of 3 to 10 kernels, of at least two kinds, that recur with the same shapes. Collectives, AI CPU kernels, matrix products, convolutions, attention and the chains that `unfused_ops` names end a run. A run is host bound if its kernels fill little of its span, and memory bound if it has only vector kernels and they mostly load and store. Runs are chosen by saving and never overlap. The fix leaves one launch for each, and the longest of its vector kernels.",
+        "在每条 stream 上查找由 3 到 10 个（至少两种）kernel 组成、且以相同 shape 重复出现的序列；通信算子、AI CPU kernel、矩阵乘、卷积、attention 以及 `unfused_ops` 已识别的序列会截断序列。若 kernel 只占序列跨度的一小部分，则受限于主机；若全部为 Vector kernel 且时间主要用于搬入搬出，则受限于内存。按收益从高到低选取互不重叠的序列。优化后每个序列只剩一次下发，Vector kernel 只剩最长的一个。",
     ),
     settings: &[RUNS, BUSY_SHARE, MEMORY_SHARE],
     sheet: Sheet::leading(&[
@@ -131,6 +131,8 @@ fn slots(cx: &Context) -> Vec<Slot> {
     };
     let mut kernels: Vec<(usize, &Kernel)> = cx.analysis.kernels().collect();
     kernels.sort_by_key(|(_, kernel)| kernel.task.stream);
+    let mut is_named = vec![false; cx.profile.device.kernels.len()];
+    cx.analysis.unfused(cx.config).flat_map(|it| &it.kernels).for_each(|&it| is_named[it] = true);
     let (mut slots, mut stretch, mut previous) = (Vec::with_capacity(kernels.len()), 0, None);
     for (index, kernel) in kernels {
         let collectives_before = collectives
@@ -138,7 +140,7 @@ fn slots(cx: &Context) -> Vec<Slot> {
         let place = (kernel.task.stream, cx.analysis.steps.of_kernel[index], collectives_before);
         let stands_alone = matches!(kernel.core, Core::Cube | Core::MixedCube)
             && Workload::of(cx.profile.text(kernel.op_type)).is_some();
-        let fusible = kernel.core != Core::AiCpu && !stands_alone;
+        let fusible = kernel.core != Core::AiCpu && !stands_alone && !is_named[index];
         stretch +=
             usize::from(std::mem::replace(&mut previous, fusible.then_some(place)) != Some(place));
         slots.extend(fusible.then(|| Slot {

@@ -18,6 +18,7 @@ pub mod graph_update;
 pub mod async_scheduling;
 pub mod sync_stream;
 pub mod dynamic_shape;
+pub mod unfused_ops;
 pub mod affinity_api;
 pub mod graph_fusion;
 pub mod fusible_ops;

@@ -9,6 +9,7 @@ use super::comparability::{cautions, of_servers, sides_where};
 use super::findings::{self, Advice, FindingChange};
 use super::largest_changes::{self, NamedChange};
 use super::limits::LimitResult;
+use super::model::ModelChange;
 use super::plan::PlanOutcome;
 use super::ranks::{RankPair, are_ranks, pair_up};
 use super::set_aside::SetAsideChange;
@@ -44,6 +45,8 @@ pub struct Comparison {
     pub set_aside: Vec<SetAsideChange>,
     /// The changes add up to the change in step time.
     pub waterfall: Vec<CauseShift>,
+    /// Null unless both sides show phases or layers, in steps that are alike.
+    pub model: Option<ModelChange>,
     pub findings: Vec<FindingChange>,
     pub plan: PlanOutcome,
     pub kernels: Vec<NamedChange>,
@@ -117,6 +120,7 @@ impl Comparison {
             kinds: leading.kinds.clone(),
             set_aside: leading.set_aside.clone(),
             waterfall,
+            model: ModelChange::between(pair.map(Snapshot::summary), &leading.groups),
             findings: Vec::new(),
             plan: PlanOutcome::default(),
             kernels: largest_changes::kernels(pair.map(|side| &side.totals)),

@@ -10,6 +10,7 @@ mod comparison;
 mod findings;
 mod largest_changes;
 mod limits;
+mod model;
 mod plan;
 mod ranks;
 pub mod render;

@@ -44,7 +44,7 @@ wire! {
         ledger: Ledger,
         overall: Overall,
         steps: Vec<Step>,
-    } without top_kernels, step_basis, step_groups, serving, experts, replay, critical_path;
+    } without top_kernels, step_basis, step_groups, serving, experts, model, replay, critical_path;
     pub enum Format for model::Format {
         "pytorch" => PyTorch,
         "mindspore" => MindSpore,

@@ -14,7 +14,7 @@ use self::diagnosis::Diagnosis;
 pub use self::diagnosis::Warning;
 use self::summary::{Identity, Statistics, Timeline, Totals};
 use self::tables::Tables;
-pub use self::values::{Cause, Ledger, Micros, Text};
+pub use self::values::{Cause, Ledger, Micros, Span, Text};
 use super::file;
 use crate::base::wire::wire;
 

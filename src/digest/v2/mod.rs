@@ -1,5 +1,6 @@
 //! Version 2 of the digest: all that version 1 holds, and what was added since.
 
+mod structure;
 mod outline;
 mod replay;
 mod serving;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use self::replay::Replay;
 use self::serving::{Batch, Workload};
+use self::structure::Model;
 use super::v1::{self, Micros, Warning};
 use super::{file, step_groups};
 use crate::analysis::{self, Bound, Cause, Verdict};
@@ -37,6 +39,7 @@ pub struct Digest {
     peak_memory: Option<[u64; 2]>,
     replay: Replay,
     workload: Workload,
+    model: Option<Model>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,6 +62,7 @@ impl Wire<super::Digest> for Digest {
         Self {
             kernel_collectives: kernel_collectives.collect(),
             workload: Workload::take_from(summary),
+            model: Wire::store(summary.model.take()),
             step_basis: Wire::store(summary.step_basis),
             step_groups: Wire::store(take(&mut summary.step_groups)),
             group_of_step: summary.steps.iter().map(|step| step.group).collect(),
@@ -76,6 +80,7 @@ impl Wire<super::Digest> for Digest {
         let mut digest = self.v1.load();
         let summary = &mut digest.diagnosis.summary;
         self.workload.put_into(summary);
+        summary.model = self.model.load();
         summary.step_basis = self.step_basis.load();
         summary.step_groups = self.step_groups.load();
         summary.top_kernels = self.top_kernels.load();

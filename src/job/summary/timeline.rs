@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use crate::analysis::replay::Outline;
-use crate::analysis::{Analysis, Bound, Cause, ExpertLoad, IdleSlice, Ledger};
+use crate::analysis::{Analysis, Bound, Cause, ExpertLoad, IdleSlice, Ledger, ModelSummary};
 use crate::base::stats::{ratio, round_to};
 use crate::base::time::{Nanos, Span, Timestamp};
 use crate::config::Config;
@@ -38,6 +38,8 @@ pub struct Workload {
     pub is_server: bool,
     pub engine: Option<String>,
     pub experts: Option<ExpertLoad>,
+    /// Its part of the model, if it is in a pipeline.
+    pub stage: Option<Box<ModelSummary>>,
 }
 
 #[derive(Clone, Copy)]

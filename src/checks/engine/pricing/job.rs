@@ -11,6 +11,7 @@ use crate::analysis::Cause;
 use crate::analysis::replay::{Candidate, Gauge, plan};
 use crate::base::text::{Text, text};
 use crate::base::time::Nanos;
+use crate::checks::Family;
 use crate::checks::engine::draft::{Draft, OnJob};
 use crate::checks::{CheckId, Finding, Priority};
 use crate::config::Config;
@@ -185,7 +186,13 @@ fn candidates(entries: &[Entry], step: Nanos) -> Vec<Candidate> {
         // Ranks that have a fault in turn cost the job more than any of them loses.
         let limit = entry.finding.saving_max.filter(|_| !entry.finding.fixes.is_empty());
         let most = limit.map_or(step, |it| it.scaled(4.0));
-        Some(Candidate { fix, most, causes, is_symptom: entry.fix.as_ref()?.is_symptom() })
+        let removes_work = |&at: &usize| {
+            matches!(entry.fix, Some(JobFix::BalanceStages))
+                && entries[at].finding.check.definition().family == Family::Computation
+        };
+        let (is_symptom, precedents) =
+            (entry.fix.as_ref()?.is_symptom(), (0..entries.len()).filter(removes_work).collect());
+        Some(Candidate { fix, most, causes, is_symptom, precedents })
     };
     order.into_iter().filter_map(candidate).collect()
 }

@@ -109,7 +109,7 @@ fn candidates(drafts: &[&RankDraft]) -> Vec<Candidate> {
             fix,
             most: it.size.limit,
             causes: (0..fix).filter(is_cause).collect(),
-            is_symptom: false,
+            ..Candidate::default()
         }
     };
     drafts.iter().enumerate().map(candidate).collect()

@@ -8,7 +8,7 @@ use super::Report;
 use crate::base::stats::{ratio, round_to};
 use crate::base::table::{Cell, Table, row};
 use crate::base::text::Phrase;
-use crate::job::{End, Job, Link};
+use crate::job::{End, Job, Link, Pipeline};
 
 pub const SLOW_RANK: Phrase = Phrase("slow rank", "慢卡分析");
 pub const SLOW_LINK: Phrase = Phrase("slow link", "慢链路分析");
@@ -24,6 +24,8 @@ pub struct JobSummary {
     pub missing_ranks: Vec<u32>,
     /// The captured ranks of each pipeline stage. Empty without a pipeline.
     pub stages: Vec<Vec<u32>>,
+    /// Null unless two stages have kernels.
+    pub pipeline: Option<Pipeline>,
     pub links: Vec<Link>,
     /// By step and rank.
     #[serde(skip)]
@@ -47,6 +49,7 @@ impl JobSummary {
             profiles: job.ranks.iter().map(|rank| rank.profile).collect(),
             missing_ranks: job.topology.missing(),
             stages: job.topology.stages().into_values().collect(),
+            pipeline: Pipeline::of(job),
             links,
             traffic,
         }

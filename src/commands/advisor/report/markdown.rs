@@ -1,7 +1,7 @@
 //! The report as a merge-request comment.
 
-use super::Report;
 use super::wording::ledger_rows;
+use super::{Report, model};
 use crate::base::table::{Table, row};
 use crate::base::text::{Language, Text, percent};
 use crate::checks::{Finding, Status};
@@ -48,6 +48,14 @@ pub fn render(report: &Report, language: Language) -> String {
         let title = language.pick("Critical path of the typical step", "典型 step 的关键路径");
         let path = table(&path_table(&report.critical_path, PATH_ROWS, language));
         out += &format!("<details><summary>{title}</summary>\n\n{path}\n</details>\n\n");
+    }
+    if let Some((_, busiest)) = report.busiest_model().filter(|it| it.1.has_structure()) {
+        let sentences =
+            String::from_iter(report.model_sentences().iter().map(|it| say(it) + "\n\n"));
+        let tables = [busiest.part_table(1, language), report.stage_table(PATH_ROWS, language)];
+        let tables = tables.iter().filter(|it| !it.rows.is_empty()).map(|it| table(it) + "\n");
+        let (title, tables) = (model::TITLE.get(language), String::from_iter(tables));
+        out += &format!("<details><summary>{title}</summary>\n\n{sentences}{tables}</details>\n\n");
     }
     let fixes: Vec<&Finding> = report.fixes().collect();
     out += &format!("#### {} ({})\n\n", language.pick("What to change", "优化建议"), fixes.len());

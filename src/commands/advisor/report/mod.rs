@@ -6,6 +6,8 @@ mod builder;
 pub mod html;
 mod job;
 pub mod markdown;
+mod model;
+mod model_sheets;
 mod plan;
 mod serving;
 mod sheets;

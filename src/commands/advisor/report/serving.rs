@@ -16,8 +16,7 @@ pub const BY_RANK: Phrase = Phrase("Experts by rank", "各 rank 的专家负载"
 impl Report {
     /// The server's rank that computes the most, if the report is of one workload.
     pub fn busiest_server(&self) -> Option<(&ProfileSummary, &Serving)> {
-        let count = self.profiles.len();
-        let is_one = count == 1 || self.jobs.first().is_some_and(|job| job.ranks.len() == count);
+        let is_one = self.is_of_one_workload();
         let servers = self.profiles.iter().filter(|it| is_one && it.serving.is_some());
         let busiest = servers.rev().max_by_key(|it| (!it.is_idle(), it.ledger[Cause::Compute]))?;
         Some((busiest, busiest.serving.as_ref()?))

@@ -16,7 +16,7 @@ pub const OVERALL: Phrase = Phrase("Overall Summary", "整网耗时分析");
 /// How many leading columns of [`problems`] the Python tool has.
 pub const PEER_PROBLEM_COLUMNS: usize = 8;
 
-fn micros(time: impl Into<Option<Nanos>>) -> Cell {
+pub fn micros(time: impl Into<Option<Nanos>>) -> Cell {
     time.into().map(Nanos::micros).into()
 }
 
@@ -105,7 +105,7 @@ pub fn critical_path(report: &Report) -> Table {
 }
 
 /// Each profile's rows, with a last column that names the profile if there are several.
-fn by_profile(
+pub fn by_profile(
     report: &Report,
     headers: Vec<String>,
     rows: impl Fn(&ProfileSummary) -> Vec<Vec<Cell>>,

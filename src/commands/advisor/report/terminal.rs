@@ -3,7 +3,7 @@
 use std::ptr;
 
 use super::wording::{ledger_rows, profile_table, time_text};
-use super::{Report, serving};
+use super::{Report, model, serving};
 use crate::base::table::{Table, row};
 use crate::base::text::{Language, Phrase, Text, percent, text};
 use crate::checks::{CheckId, Finding, Status};
@@ -19,6 +19,7 @@ const ADVICE_SHOWN: usize = 2;
 const LIST_ROWS: usize = 16;
 const BATCH_ROWS: usize = 6;
 const PATH_ROWS: usize = 4;
+const STAGE_COLUMNS: usize = 4;
 
 pub fn render(report: &Report, language: Language) -> String {
     let say = |phrase: Phrase| phrase.get(language);
@@ -59,6 +60,15 @@ pub fn render(report: &Report, language: Language) -> String {
     others.retain(|&it| it.check != CheckId::Overall && !first.iter().any(|&fix| ptr::eq(fix, it)));
     if !others.is_empty() {
         out += &(heading(Phrase("Also found", "其他发现")) + &list(report, &others, language));
+    }
+
+    if let Some((_, busiest)) = report.busiest_model().filter(|it| it.1.has_structure()) {
+        out += &heading(model::TITLE);
+        out.extend(report.model_sentences().iter().map(|it| wrap("  ", it.get(language))));
+        let stages = report.stage_table(STAGE_COLUMNS, language);
+        let parts = (busiest.layers > 0).then(|| busiest.part_table(1, language));
+        let shown = Some(stages).filter(|it| !it.rows.is_empty()).or(parts);
+        out.extend(shown.filter(|it| !it.rows.is_empty()).map(|it| table(&it, 2)));
     }
 
     out.extend(report.comparison.as_ref().map(|it| it.terminal(language)));

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use indexmap::IndexMap;
 
-use super::{Report, job, serving, sheets};
+use super::{Report, job, model_sheets, serving, sheets};
 use crate::analysis::Cause;
 use crate::base::table::Table;
 use crate::base::text::Language;
@@ -53,7 +53,8 @@ pub fn render(report: &Report, language: Language) -> Result<Vec<u8>> {
         ),
         Sheet::new(language.pick("Experts", "专家负载"), sheets::experts(report)),
     ];
-    all.extend(optional.into_iter().filter(|sheet| !sheet.table.rows.is_empty()));
+    let optional = optional.into_iter().chain(model_sheets::all(report, language));
+    all.extend(optional.filter(|sheet| !sheet.table.rows.is_empty()));
     all.push(ledger);
     all.push(Sheet::new(language.pick("Checks", "检查项"), sheets::checks(report, language)));
     if !report.warnings.is_empty() {

@@ -1,6 +1,7 @@
 //! The comparison's tables for a person to read: short, and with times in the unit that suits.
 
 use crate::analysis::Cause;
+use crate::base::stats::significant;
 use crate::base::table::{Cell, Table, row};
 use crate::base::text::{Language, Phrase, Text, text};
 use crate::base::time::Nanos;
@@ -12,6 +13,7 @@ use crate::commands::compare::ranks::RankPair;
 use crate::commands::compare::verdict::Judgement;
 use crate::commands::compare::waterfall::{CauseShift, ContributorShift, Shift};
 use crate::commands::compare::wording::{signed, signed_share};
+use crate::config::ModelPart;
 
 pub const WATERFALL: Phrase = Phrase("What changed in the median step", "中位 step 的耗时变化");
 pub const SIDES: [Phrase; 2] = [Phrase("base", "基准"), Phrase("comparison", "比对")];
@@ -117,10 +119,42 @@ pub fn step_line(comparison: &Comparison, language: Language) -> Line {
 }
 
 /// The tables that follow the waterfall, less the empty ones.
+/// By phase and by part, then the few layers that changed unlike the others.
+fn model(comparison: &Comparison, language: Language) -> Section {
+    const MAX_LAYERS: usize = 3;
+    let title =
+        language.pick("Kernel time per step, in the model", "每个 step 中模型各处的 kernel 耗时");
+    let mut table = Table::new(shift_headers("", language));
+    let Some(model) = &comparison.model else {
+        return Section { title, table, note: String::new() };
+    };
+    let named =
+        |kind: Phrase, name: Phrase| format!("{}{}", kind.get(language), name.get(language));
+    let phases = model.phases.iter().filter(|_| model.phases.len() > 1);
+    let phases = phases.map(|(it, &shift)| (named(Phrase("phase: ", "阶段："), it.label()), shift));
+    let parts = model.parts.iter().filter(|it| *it.0 != ModelPart::Optimizer);
+    let parts = parts.map(|(it, &shift)| (named(Phrase("part: ", "部分："), it.label()), shift));
+    let layers = model.unusual_layers().into_iter().take(MAX_LAYERS);
+    let layers = layers
+        .map(|(it, shift)| (text!("layer {it}", "第 {it} 层").get(language).to_owned(), shift));
+    for (label, shift) in phases.chain(parts).chain(layers) {
+        table.push([row![label], shift_cells(shift)].concat());
+    }
+    let rates = model.base.tflops.zip(model.comparison.tflops).map(|(base, new)| {
+        let [base, new] = [base, new].map(significant);
+        text!(
+            "TFLOP/s over the step went from {base} to {new}.",
+            "整个 step 的 TFLOP/s 从 {base} 变为 {new}。"
+        )
+    });
+    Section { title, table, note: rates.unwrap_or_default().get(language).to_owned() }
+}
+
 pub fn sections(comparison: &Comparison, language: Language) -> Vec<Section> {
     let all = [
         kinds(comparison, language),
         groups(comparison, language),
+        model(comparison, language),
         plan(comparison, language),
         findings(comparison, language),
         ranks(comparison, language),

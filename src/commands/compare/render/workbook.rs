@@ -33,6 +33,7 @@ pub fn verdict_sheets(comparison: &Comparison, language: Language) -> impl Itera
             ..Sheet::new("Step Groups", groups(comparison, language))
         },
         Sheet { percent_columns: vec![5], ..Sheet::new("Step Kinds", kinds(comparison)) },
+        Sheet::new("Model", model(comparison)),
         Sheet::new("Findings", findings(comparison, language)),
         Sheet { percent_columns: vec![5], ..Sheet::new("Ranks", ranks(comparison)) },
     ];
@@ -120,6 +121,18 @@ fn groups(comparison: &Comparison, language: Language) -> Table {
         let [name, counts] =
             [row![label.get(language), it.verdict.label().0], row![group.base_count, group.count]];
         table.push([name, shift_cells(it.medians()), means, counts].concat());
+    }
+    table
+}
+
+fn model(comparison: &Comparison) -> Table {
+    let mut table = Table::new(["By", "Name", "Base(ms)", "Comparison(ms)", "Diff(ms)"]);
+    let Some(model) = &comparison.model else { return table };
+    let phases = model.phases.iter().map(|(it, shift)| (row!["phase", it.label().0], shift));
+    let parts = model.parts.iter().map(|(it, shift)| (row!["part", it.label().0], shift));
+    let layers = model.layers.iter().enumerate().map(|(it, shift)| (row!["layer", it], shift));
+    for (name, shift) in phases.chain(parts).chain(layers) {
+        table.push([name, shift_cells(*shift)].concat());
     }
     table
 }

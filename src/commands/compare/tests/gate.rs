@@ -105,7 +105,7 @@ fn a_prefill_is_compared_with_a_prefill_whatever_the_mix() {
     assert_outcome(
         &slower,
         Verdict::Slower,
-        "from 8.55 ms to 12.8 ms. That is step 1, one of 2 groups",
+        "from 8.55 ms to 12.8 ms. That is prefill of 65536 tokens, one of 2 groups",
     );
     assert_eq!(slower.waterfall[0].contributors[0].name, "PromptFlashAttention");
     let shorter = serve(2.0, 3);

@@ -8,6 +8,7 @@ mod job_maps;
 mod kernels;
 mod ledger;
 mod memory;
+mod model;
 mod profile;
 mod ranks;
 mod roofline;
@@ -20,6 +21,7 @@ use self::checks::CheckGroup;
 use self::findings::Card;
 use self::heat_map::HeatMap;
 use self::ledger::{Bar, Stacks};
+use self::model::ModelSection;
 use self::profile::ProfileDetail;
 use self::serving::ServingSection;
 use super::Report;
@@ -64,6 +66,7 @@ struct Page<'a> {
     cards_omitted: usize,
     critical_path: Option<DataTable>,
     serving: Option<ServingSection>,
+    model: Option<ModelSection>,
     experts: Option<DataTable>,
     heat_maps: Vec<HeatMap>,
     ranks: Option<(Stacks, DataTable)>,
@@ -102,6 +105,7 @@ impl<'a> Page<'a> {
                 view.data_table(Phrase("Its longest parts", "耗时最长的部分"), &table, 0)
             }),
             serving: ServingSection::new(view),
+            model: ModelSection::new(view),
             experts: Some(report.expert_table(language))
                 .filter(|table| !table.rows.is_empty())
                 .map(|table| view.data_table(BY_RANK, &table, 0)),
