@@ -174,6 +174,19 @@ pub fn clip(text: &str, length: usize) -> String {
     clipped
 }
 
+/// The `count` names that are most like `wanted`, the nearest first.
+pub fn nearest(wanted: &str, names: impl Iterator<Item = String>, count: usize) -> Vec<String> {
+    let wanted = wanted.to_lowercase();
+    let similarity = |name: &str| {
+        let name = name.to_lowercase();
+        f64::from(name.contains(&wanted)) + strsim::jaro_winkler(&name, &wanted)
+    };
+    let names = std::collections::BTreeSet::from_iter(names.filter(|name| !name.is_empty()));
+    let mut names = Vec::from_iter(names.into_iter().map(|name| (similarity(&name), name)));
+    names.sort_by(|a, b| b.0.total_cmp(&a.0));
+    names.into_iter().take(count).map(|(_, name)| name).collect()
+}
+
 /// Sorted numbers as ranges: `0-6, 8, 10-15`.
 pub fn ranges<N: Copy + Into<i64>>(sorted: &[N]) -> String {
     let runs = sorted.chunk_by(|&a, &b| a.into().checked_add(1) == Some(b.into()));

@@ -10,7 +10,8 @@ mod rank;
 mod tests;
 
 pub use self::engine::finding::{
-    CheckResult, Evidence, Finding, Planned, Priority, RankFix, Status, WorstStep, short_frame,
+    CheckResult, Commands, Evidence, Finding, Planned, Priority, RankFix, Status, WorstStep,
+    short_frame,
 };
 pub use self::engine::merge::EvidenceTrimmer;
 pub use self::engine::registry::{CheckId, Family, Setting, validate};

@@ -11,9 +11,8 @@ use super::presentation::Presentation;
 use super::reading::{OfKind, Reading};
 use crate::base::text::text;
 use crate::checks::{self, CheckId, Family, Priority, Status};
-use crate::commands::advisor::report::{self, Report};
+use crate::commands::advisor::report::{self, Brief, Report};
 use crate::commands::advisor::{Request, advise, manual, write_files};
-use crate::config::Config;
 use crate::model::Warning;
 use crate::output::{console, terminal};
 
@@ -55,6 +54,9 @@ pub struct Arguments {
     /// Print one line of JSON in the Python tool's shape, and write no reports
     #[arg(long, conflicts_with_all = ["json", "markdown"])]
     agent: bool,
+    /// Print only the verdict, the plan and the next commands, and write no reports
+    #[arg(long, conflicts_with = "markdown")]
+    brief: bool,
     #[command(flatten)]
     reading: Reading,
     /// Analyse only this step
@@ -116,11 +118,18 @@ fn diagnose(arguments: &Arguments, family: Option<Family>) -> Result<Exit> {
     let language = arguments.presentation.language();
     let report = arguments.report(family)?;
     arguments.presentation.warn(&report.warnings);
-    let files = write_files(&report, &arguments.output_path, language)?;
-    arguments.presentation.print(&report, |language| match arguments.markdown {
-        true => report::markdown::render(&report, language),
-        false => report::terminal::render(&report, language) + &terminal::written(&files, language),
-    })?;
+    if arguments.brief {
+        let brief = Brief::of(&report, language);
+        arguments.presentation.print(&brief, |language| brief.render(language))?;
+    } else {
+        let files = write_files(&report, &arguments.output_path, language)?;
+        arguments.presentation.print(&report, |language| match arguments.markdown {
+            true => report::markdown::render(&report, language),
+            false => {
+                report::terminal::render(&report, language) + &terminal::written(&files, language)
+            }
+        })?;
+    }
     let (exit, reason) = arguments.judge(&report);
     reason.inspect(|reason| console::error(reason));
     Ok(exit)
@@ -132,6 +141,7 @@ fn as_agent(arguments: &Arguments, family: Option<Family>) -> Result<Exit> {
         let (exit, reason) = arguments.judge(&report);
         let line = match reason.as_ref().filter(|_| exit == Exit::NoResult) {
             Some(reason) => report::agent::failure(reason, log),
+            None if arguments.brief => report::agent::brief(&report, language, log)?,
             None => report::agent::success(&report, language, log)?,
         };
         let warnings = report.warnings.iter().map(|warning| warning.line(language));
@@ -142,12 +152,15 @@ fn as_agent(arguments: &Arguments, family: Option<Family>) -> Result<Exit> {
 impl Arguments {
     fn report(&self, family: Option<Family>) -> Result<Report> {
         let shown = self.selection(family)?;
-        let config = self.configuration()?;
+        let config = self.reading.config_of_advisor()?;
         let mut report = advise(&Request {
             path: &self.profiling_path,
             benchmark: self.benchmark_profiling_path.as_deref(),
             settings: self.reading.settings(&config, self.of_kind.and(self.step)),
             shown: &shown,
+            flags: &Vec::from_iter(
+                self.reading.words().into_iter().chain(self.of_kind.words(self.step)),
+            ),
         })?;
         if let Some(folder) = std::env::var_os("ADVISOR_RULE_PATH") {
             let message = text!(
@@ -178,16 +191,6 @@ impl Arguments {
             };
             wanted && !skip.contains(&id)
         })
-    }
-
-    fn configuration(&self) -> Result<Config> {
-        let mut config = self.reading.config()?;
-        let long_gap = std::env::var("FREE_DURATION_FOR_GC_ANALYSIS").unwrap_or_default();
-        if let Ok(micros) = long_gap.trim().parse() {
-            let settings = config.checks.entry(CheckId::ConjecturedGc.to_string()).or_default();
-            settings.insert("long_gap_us".into(), micros);
-        }
-        Ok(config)
     }
 
     /// The exit status, with the reason if it is not success.

@@ -6,15 +6,16 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
+use super::presentation::Presentation;
 use super::{Exit, flags};
 use crate::base::error::usage_error;
-use crate::base::text::Language;
+use crate::base::text::{Language, Text, text};
 use crate::base::time::Nanos;
 use crate::commands::export::{
     ALL, Delivery, Devices, Report, Request, TableSource, export, trace,
 };
+use crate::output::console;
 use crate::output::terminal::printable;
-use crate::output::{console, json};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -46,9 +47,17 @@ pub struct Arguments {
     /// Fail, and write nothing, if an input is damaged
     #[arg(long)]
     strict: bool,
-    /// Print the typed result as JSON
-    #[arg(long)]
-    json: bool,
+    /// Keep one step, or a range such as 3-5
+    #[arg(long, value_name = "ID", value_parser = steps)]
+    step: Option<RangeInclusive<i64>>,
+    /// Keep what follows this time since the capture's start (such as 1.5s, 20ms) or the epoch
+    #[arg(long, value_name = "TIME", value_parser = flags::time)]
+    from: Option<Nanos>,
+    /// Keep what precedes this time
+    #[arg(long, value_name = "TIME", value_parser = flags::time)]
+    to: Option<Nanos>,
+    #[command(flatten)]
+    presentation: Presentation,
     #[command(flatten)]
     trace: TraceArguments,
 }
@@ -56,17 +65,8 @@ pub struct Arguments {
 #[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "With --data-type trace")]
 struct TraceArguments {
-    /// Keep one step, or a range such as 3-5
-    #[arg(long, value_name = "ID", value_parser = steps)]
-    step: Option<RangeInclusive<i64>>,
-    /// Keep what follows this time since the trace's start (such as 1.5s, 20ms) or the epoch
-    #[arg(long, value_name = "TIME", value_parser = time)]
-    from: Option<Nanos>,
-    /// Keep what precedes this time
-    #[arg(long, value_name = "TIME", value_parser = time)]
-    to: Option<Nanos>,
     /// Leave out shorter events; a time without a unit is in microseconds
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = flags::time)]
     min_duration: Option<Nanos>,
     /// Ranks to export, separated by commas
     #[arg(long, value_name = "N", value_delimiter = ',')]
@@ -90,68 +90,71 @@ fn steps(text: &str) -> Result<RangeInclusive<i64>, &'static str> {
     flags::range(text).ok_or("expected a step's id, or a range such as 3-5")
 }
 
-fn time(text: &str) -> Result<Nanos, &'static str> {
-    let nanos = flags::duration(text, "us").and_then(|time| time.as_nanos().try_into().ok());
-    nanos.map(Nanos).ok_or("expected a time such as 500us, 20ms or 1.5s")
-}
-
-pub fn run(arguments: Arguments) -> Result<Exit> {
-    let (json, list) = (arguments.json, arguments.list);
-    let report = export(&arguments.into_request()?)?;
-    for warning in &report.warnings {
-        console::warn(warning.line(Language::English));
-    }
+pub fn run(arguments: &Arguments) -> Result<Exit> {
+    let (language, list) = (arguments.presentation.language(), arguments.list);
+    let report = export(&arguments.request()?)?;
+    arguments.presentation.warn(&report.warnings);
     if !list {
-        report_skipped(&report);
+        report_skipped(&report, language);
     }
-    let lines = if list { report.listing() } else { report.written_files() };
-    console::print(&match json {
-        true => json::render(&report, Language::English)?,
-        false => lines.iter().map(|line| printable(line) + "\n").collect(),
-    })?;
-    Ok(Exit::Success)
+    arguments.presentation.print(&report, |language| {
+        let lines = if list { report.listing(language) } else { report.written_files(language) };
+        lines.iter().map(|line| printable(line) + "\n").collect()
+    })
 }
 
 /// One line for each reason.
-fn report_skipped(report: &Report) {
-    let mut by_reason: indexmap::IndexMap<&str, indexmap::IndexSet<String>> = Default::default();
+fn report_skipped(report: &Report, language: Language) {
+    let mut by_reason: indexmap::IndexMap<&Text, indexmap::IndexSet<String>> = Default::default();
     for skipped in &report.skipped {
         let elsewhere = report.tables.iter().any(|table| table.name == skipped.name);
-        let place =
-            if elsewhere { format!(" on device {}", skipped.device) } else { String::new() };
+        let place = if elsewhere {
+            format!("{} {}", language.pick(" on device", " 于设备"), skipped.device)
+        } else {
+            String::new()
+        };
         by_reason.entry(&skipped.reason).or_default().insert(format!("{}{place}", skipped.name));
     }
     for (reason, names) in by_reason {
-        console::warn(format_args!("skipped {}: {reason}", Vec::from_iter(names).join(", ")));
+        let names = Vec::from_iter(names).join(", ");
+        console::warn(
+            text!("skipped {names}: {reason}", "已跳过 {names}：{reason}", reason).get(language),
+        );
     }
 }
 
 impl Arguments {
-    fn into_request(self) -> Result<Request> {
+    fn request(&self) -> Result<Request> {
         let draws =
             self.split || self.data_type.iter().any(|name| name.eq_ignore_ascii_case(trace::NAME));
         if !draws && self.trace != TraceArguments::default() {
-            let cause = "--step, --from, --to, --min-duration, --rank, --merge and --gzip shape only the trace";
+            let cause = "--min-duration, --rank, --merge and --gzip shape only the trace";
             return Err(usage_error(cause, "leave them out, or add trace to --data_type"));
         }
-        let TraceArguments { step, from, to, min_duration, rank, merge, gzip } = self.trace;
+        let TraceArguments { min_duration, ref rank, merge, gzip } = self.trace;
+        let (steps, from, to, ranks) = (self.step.clone(), self.from, self.to, rank.clone());
         let delivery = match () {
             () if self.list => Delivery::Listing,
             () if self.save_file || self.split || self.output.is_some() => Delivery::Files,
-            () if self.json => Delivery::Values,
+            () if self.presentation.json => Delivery::Values,
             () => Delivery::Terminal,
         };
         let min_duration = min_duration.unwrap_or_default();
         Ok(Request {
-            project: self.project,
+            project: self.project.clone(),
             devices: self.deviceid.unwrap_or(Devices::Sole),
-            types: if self.data_type.is_empty() { vec![ALL.to_owned()] } else { self.data_type },
+            types: if self.data_type.is_empty() {
+                vec![ALL.to_owned()]
+            } else {
+                self.data_type.clone()
+            },
             split: self.split || self.list,
             delivery,
-            output: self.output,
+            output: self.output.clone(),
             source: self.source,
-            trace: trace::Options { steps: step, from, to, min_duration, ranks: rank, merge, gzip },
+            trace: trace::Options { steps, from, to, min_duration, ranks, merge, gzip },
             strict: self.strict,
+            language: self.presentation.language(),
         })
     }
 }

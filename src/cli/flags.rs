@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::base::time::parse_micros;
+use crate::base::time::{Nanos, parse_micros};
 
 /// The Python tool's flags of one dash and two letters.
 const TWO_LETTER_FLAGS: [(&str, &str); 5] = [
@@ -47,6 +47,12 @@ pub fn duration(text: &str, default_unit: &str) -> Option<Duration> {
     UNITS.iter().find_map(in_unit).or_else(in_words)
 }
 
+/// The same, where a bare number is in microseconds.
+pub fn time(text: &str) -> Result<Nanos, &'static str> {
+    let nanos = duration(text, "us").and_then(|time| time.as_nanos().try_into().ok());
+    nanos.map(Nanos).ok_or("expected a time such as 500us, 20ms or 1.5s")
+}
+
 /// `3`, or `3-5`. Reports print ranges with an en dash, and users paste them.
 pub fn range<N: FromStr + PartialOrd>(text: &str) -> Option<RangeInclusive<N>> {
     let (first, last) = text.split_once(['-', '–']).unwrap_or((text, text));
@@ -56,6 +62,10 @@ pub fn range<N: FromStr + PartialOrd>(text: &str) -> Option<RangeInclusive<N>> {
 pub fn ranks(text: &str) -> Option<RangeInclusive<u32>> {
     const MOST_RANKS: u32 = 1 << 20;
     range::<u32>(text).filter(|ranks| ranks.end() - ranks.start() < MOST_RANKS)
+}
+
+pub fn rank_range(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
+    ranks(text).ok_or("write ranks as 0,4-7")
 }
 
 /// The value may be a path that is not UTF-8.

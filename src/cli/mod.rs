@@ -14,6 +14,7 @@ mod inspect;
 mod integration;
 mod kernels;
 mod presentation;
+mod query;
 mod reading;
 mod record;
 mod recsdk;
@@ -46,6 +47,8 @@ enum Command {
     Advisor(advisor::Command),
     /// Predict the step after a change: faster kernels, a call removed, a finding fixed
     WhatIf(what_if::Arguments),
+    /// Ask a capture anything, in SQL or by a named query
+    Query(Box<query::Arguments>),
     /// Draw a flame graph of a perf recording, or of the Python stacks in an NPU profile
     Flamegraph(flamegraph::Arguments),
     /// Merge an MxRec log with NPU kernels, and name the pipe that the device waits for
@@ -127,6 +130,7 @@ fn dispatch(command: Command) -> Result<Exit> {
     match command {
         Command::Advisor(command) => advisor::run(command),
         Command::WhatIf(arguments) => what_if::run(&arguments),
+        Command::Query(arguments) => query::run(&arguments),
         Command::Flamegraph(arguments) => flamegraph::run(&arguments),
         Command::FusionTrace(arguments) => fusion_trace::run(&arguments),
         Command::Cluster(arguments) => cluster::run(&arguments),
@@ -135,7 +139,7 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Kernels(arguments) => kernels::run(&arguments),
         Command::Inspect(arguments) => inspect::run(&arguments),
         Command::SimulatorInsight(arguments) => simulator::run(*arguments),
-        Command::Export(arguments) => export::run(arguments),
+        Command::Export(arguments) => export::run(&arguments),
         Command::Record(arguments) => record::run(&arguments),
         Command::Demo(arguments) => demo::run(&arguments),
         Command::AutoCompletion(arguments) => integration::complete(&arguments, Cli::command()),

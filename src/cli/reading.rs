@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::Args;
+use clap::{Args, ValueEnum};
 
 use crate::analysis::Selection;
-use crate::checks;
+use crate::base::text::shell_word;
+use crate::checks::{self, CheckId};
 use crate::config::{Config, StepKind};
 use crate::digest::Settings;
 use crate::read::Source;
@@ -29,6 +30,24 @@ impl Reading {
         let config = Config::load(self.config.as_deref())?;
         checks::validate(&config)?;
         Ok(config)
+    }
+
+    /// With the threshold that the Python tool takes from the environment.
+    pub fn config_of_advisor(&self) -> Result<Config> {
+        let mut config = self.config()?;
+        let long_gap = std::env::var("FREE_DURATION_FOR_GC_ANALYSIS").unwrap_or_default();
+        if let Ok(micros) = long_gap.trim().parse() {
+            let settings = config.checks.entry(CheckId::ConjecturedGc.to_string()).or_default();
+            settings.insert("long_gap_us".into(), micros);
+        }
+        Ok(config)
+    }
+
+    /// The flags that make another command read in the same way, ready for a shell.
+    pub fn words(&self) -> Vec<String> {
+        let config = self.config.iter().map(|it| format!("--config={}", shell_word(it)));
+        let source = Some(self.source).filter(|&it| it != Source::default());
+        config.chain(source.and_then(|it| word("--source", &it))).collect()
     }
 
     pub fn settings<'a>(&self, config: &'a Config, steps: Selection) -> Settings<'a> {
@@ -54,4 +73,14 @@ impl OfKind {
     pub fn and(&self, step: Option<i64>) -> Selection {
         Selection { step, kind: self.step_kind }
     }
+
+    /// See [`Reading::words`].
+    pub fn words(&self, step: Option<i64>) -> impl Iterator<Item = String> {
+        let kind = self.step_kind.and_then(|it| word("--step-kind", &it));
+        step.map(|id| format!("--step {id}")).into_iter().chain(kind)
+    }
+}
+
+fn word(flag: &str, choice: &impl ValueEnum) -> Option<String> {
+    Some(format!("{flag} {}", choice.to_possible_value()?.get_name()))
 }

@@ -19,6 +19,7 @@ macro_rules! schemas {
 
 schemas! {
     "advisor": advisor::report::Report,
+    "schemas/advisor-brief": advisor::report::Brief,
     "schemas/advisor-list": Vec<CheckDoc>,
     "schemas/advisor-explain": CheckDoc,
     "schemas/auto-completion": integration::CompletionScript,
@@ -32,6 +33,7 @@ schemas! {
     "schemas/inspect": commands::inspect::Inventory,
     "schemas/kernels": commands::kernels::Report,
     "schemas/man": integration::ManualPages,
+    "schemas/query": commands::query::Answer,
     "schemas/record": record::Report,
     "schemas/record-live": record::Update,
     "schemas/simulator-dry-run": DryRun,

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use super::Exit;
 use super::presentation::Presentation;
 use super::reading::{OfKind, Reading};
+use super::{Exit, flags};
 use crate::commands::what_if::{Change, Request, render, what_if};
 
 const SELECTORS: &str = "\
@@ -32,7 +32,7 @@ pub struct Arguments {
     #[arg(long, value_name = "SELECTOR")]
     remove: Vec<String>,
     /// Change only these ranks, such as 0,4-7 [default: all]
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = rank_range)]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = flags::rank_range)]
     ranks: Vec<RangeInclusive<u32>>,
     /// Replay only this step
     #[arg(long, value_name = "ID", allow_negative_numbers = true)]
@@ -43,10 +43,6 @@ pub struct Arguments {
     presentation: Presentation,
     #[command(flatten)]
     reading: Reading,
-}
-
-fn rank_range(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
-    super::flags::ranks(text).ok_or("write ranks as 0,4-7")
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {

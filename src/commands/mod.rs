@@ -1,6 +1,7 @@
 //! A module for each subcommand, with its own typed result and the renderings of it.
 
 pub mod advisor;
+mod clock;
 pub mod cluster;
 pub mod compare;
 pub mod demo;
@@ -10,6 +11,7 @@ pub mod flamegraph;
 pub mod fusion_trace;
 pub mod inspect;
 pub mod kernels;
+pub mod query;
 pub mod record;
 mod replay;
 pub mod simulator;

@@ -23,6 +23,8 @@ pub struct Config {
     version: Option<u32>,
     /// Where it was read from, for messages.
     pub path: PathBuf,
+    /// Set by `query`, and by no file. A report lists only the costliest rows.
+    pub keeps_all_evidence: bool,
     pub priority: PriorityShares,
     pub chip: ChipSpec,
     /// By check id, then by setting. Each check declares its settings and their defaults.

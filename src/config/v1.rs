@@ -28,7 +28,7 @@ wire! {
         model: Model,
         serving: Serving,
         engine: Vec<Engine>,
-    } without path;
+    } without path, keeps_all_evidence;
     #[derive(Default)]
     #[serde(default, deny_unknown_fields)]
     pub struct Host for config::HostPatterns {

@@ -58,7 +58,7 @@ fn wrong_choices_list_the_right_ones_and_write_nothing() {
         ),
         ("--data_type op_counter,dvpp --deviceid all", 1, &["no dvpp data", "--dvpp-profiling=on"]),
         ("--data_type runtime_api --deviceid 2", 1, &["--runtime-api=on", "Level2", "acl"]),
-        ("--data_type op_counter --deviceid 2 --step 1", 2, &["only the trace"]),
+        ("--data_type op_counter --deviceid 2 --gzip", 2, &["only the trace"]),
     ] {
         export(&project.path, &format!("{flags} --save_file")).assert_fails(status, words);
         assert_eq!(names_in(&project.path), [OUTPUT], "{flags}");

@@ -53,11 +53,28 @@ pub struct Finding {
     pub advice: Vec<Text>,
     /// Code or shell lines to copy.
     pub snippet: Option<String>,
+    /// Only in the advisor's report.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commands: Option<Commands>,
+    /// The position of the profile that gives the evidence. `None` for a finding on a job.
+    #[serde(skip)]
+    pub measured_on: Option<usize>,
     /// The fix, on each rank that has it.
     #[serde(skip)]
     pub fixes: Vec<RankFix>,
     #[serde(skip)]
     pub planned: Option<Planned>,
+}
+
+/// Shell commands that follow a finding up, from the folder in which the advisor ran.
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
+pub struct Commands {
+    /// Lists every row of its evidence.
+    pub evidence: String,
+    /// Lists the calls behind the first row, or what ran during the longest of them.
+    pub calls: Option<String>,
+    /// Replays its fix. `None` without a price, and from digests.
+    pub what_if: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug)]

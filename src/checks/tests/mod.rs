@@ -50,6 +50,7 @@ fn report_with(job: &Job, config: &str, alter: impl FnOnce(&Path)) -> Report {
     std::fs::write(&config_path, config).unwrap();
     let config = Config::load(Some(&config_path)).unwrap();
     let report = advise(&Request {
+        flags: &[],
         benchmark: None,
         path: &path,
         settings: crate::digest::Settings {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use self::report::{Report, ReportBuilder};
+use self::report::{Invocation, Report, ReportBuilder};
 use crate::base::text::Language;
 use crate::checks::CheckId;
 use crate::commands::compare::{Benchmark, Snapshot};
@@ -22,6 +22,8 @@ pub struct Request<'a> {
     pub settings: Settings<'a>,
     /// The checks to report.
     pub shown: &'a dyn Fn(CheckId) -> bool,
+    /// What the findings' commands need to read as `settings` do, ready for a shell.
+    pub flags: &'a [String],
 }
 
 /// Each profile is reduced to its diagnosis and dropped, so memory does not grow with their number.
@@ -29,6 +31,7 @@ pub struct Request<'a> {
 pub fn advise(request: &Request) -> Result<Report> {
     let settings = request.settings;
     let inputs = Inputs::find(request.path)?;
+    let is_on_digests = matches!(inputs, Inputs::Digests { .. });
     let benchmark = request.benchmark.map(|path| Benchmark::open(path, settings)).transpose()?;
     let (mut builder, mut snapshots) = (ReportBuilder::default(), Vec::new());
     let mut warnings = inputs.for_each_with_charts(settings, |digest| {
@@ -37,7 +40,8 @@ pub fn advise(request: &Request) -> Result<Report> {
     })?;
     let comparison = benchmark.map(|benchmark| benchmark.against(&snapshots, &warnings));
     warnings.extend(comparison.iter().flat_map(|it| it.comparison.warnings.clone()));
-    let report = builder.finish(warnings, settings.config, request.shown);
+    let mut report = builder.finish(warnings, settings.config, request.shown);
+    report.add_commands(&Invocation { path: request.path, flags: request.flags, is_on_digests });
     Ok(Report { comparison, ..report })
 }
 

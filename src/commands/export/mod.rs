@@ -4,6 +4,7 @@
 //! the same profile that the advisor analyses.
 
 mod devices;
+mod filter;
 mod render;
 mod report;
 mod selection;
@@ -17,6 +18,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Error, Result};
 
 pub use self::devices::Devices;
+use self::filter::Filter;
 pub use self::report::Report;
 use self::report::{ExportedTable, Outputs, Skipped};
 pub use self::selection::ALL;
@@ -24,6 +26,7 @@ use self::selection::Selection;
 use self::sheet::Sheet;
 use self::trace::TraceExport;
 use crate::base::error::{file_error, is_usage_error};
+use crate::base::text::{Language, Phrase, Text, text};
 use crate::model::Warning;
 use crate::output::console;
 use crate::output::terminal::{BOLD, paint};
@@ -42,6 +45,7 @@ pub struct Request {
     pub source: TableSource,
     pub trace: trace::Options,
     pub strict: bool,
+    pub language: Language,
 }
 
 /// Where the tables go. A trace is a file, unless it is only listed.
@@ -88,9 +92,12 @@ pub fn export(request: &Request) -> Result<Report> {
         or_warn(planned, &mut outputs)?;
     }
     for mut sources in captures {
-        for &device in sources.devices.intersection(&chosen) {
-            let delivery = request.delivery;
-            DeviceTables { sources: &sources, device, delivery, has_titles }
+        let devices = Vec::from_iter(sources.devices.intersection(&chosen).copied());
+        let filters = Filter::all(&sources, &devices, &request.trace)?;
+        for device in devices {
+            let (delivery, language, filter) =
+                (request.delivery, request.language, filters.get(&device));
+            DeviceTables { sources: &sources, device, filter, delivery, language, has_titles }
                 .run(&selection, &mut outputs)?;
         }
         let is_used = !sources.devices.is_disjoint(&chosen)
@@ -139,7 +146,7 @@ fn ensure_data(request: &Request, selection: &Selection, outputs: &Outputs) -> R
             && !outputs.tables.iter().any(|table| table.name == skipped.name)
     };
     if let Some(Skipped { name, reason, .. }) = outputs.skipped.iter().find(is_lacking) {
-        let remedy = reason.trim_start_matches(NO_DATA);
+        let remedy = reason.en.trim_start_matches(NO_DATA);
         return Err(no_data(request, outputs, &format!("it has no {name} data"), remedy));
     }
     if outputs.tables.is_empty() && outputs.traces.is_empty() {
@@ -175,7 +182,9 @@ fn no_data(request: &Request, outputs: &Outputs, cause: &str, remedy: &str) -> E
 struct DeviceTables<'a> {
     sources: &'a Sources,
     device: u32,
+    filter: Option<&'a Filter>,
     delivery: Delivery,
+    language: Language,
     has_titles: bool,
 }
 
@@ -196,8 +205,8 @@ impl<'a> DeviceTables<'a> {
         Ok(())
     }
 
-    fn skip(&self, name: &str, remedy: &str, outputs: &mut Outputs) {
-        let reason = format!("{NO_DATA}{remedy}");
+    fn skip(&self, name: &str, Phrase(en, zh): Phrase, outputs: &mut Outputs) {
+        let reason = Text::new(format!("{NO_DATA}{en}"), format!("没有数据：{zh}"));
         outputs.skipped.push(Skipped { name: name.to_owned(), device: self.device, reason });
     }
 
@@ -215,15 +224,26 @@ impl<'a> DeviceTables<'a> {
     }
 
     fn prepare(&self, name: &str, outputs: &mut Outputs) -> Option<(ExportedTable, Sheet<'a>)> {
-        let sheet = selection::sheet(name, self.sources, self.device);
+        let sheet = selection::sheet(name, self.sources, self.device, self.filter);
         let sheet = sheet.map_err(|remedy| self.skip(name, remedy, outputs)).ok()?;
+        if self.filter.is_some() && !sheet.is_filtered {
+            let message = text!(
+                "{name} covers the whole capture: --step, --from and --to apply to tasks and calls only",
+                "{name} 覆盖整份采集：--step、--from 和 --to 只作用于任务和调用"
+            );
+            outputs.warnings.push(Warning::note(&sheet.origin, message));
+        }
         Some((self.record(name, &sheet.origin, sheet.headers.clone()), sheet))
     }
 
     fn list_trace(&self, outputs: &mut Outputs) {
         match self.sources.timeline() {
             Some(source) => outputs.tables.push(self.record(trace::NAME, source, Vec::new())),
-            None => self.skip(trace::NAME, "collect with msprof --task-time=on", outputs),
+            None => self.skip(
+                trace::NAME,
+                Phrase("collect with msprof --task-time=on", "请用 msprof --task-time=on 采集"),
+                outputs,
+            ),
         }
     }
 
@@ -253,8 +273,15 @@ impl<'a> DeviceTables<'a> {
             Delivery::Terminal => {
                 for (index, (record, sheet)) in (outputs.tables.len()..).zip(parts) {
                     if self.has_titles {
-                        let title =
-                            paint(BOLD, &format!("{}, device {}", record.name, self.device));
+                        let title = paint(
+                            BOLD,
+                            &format!(
+                                "{}{} {}",
+                                record.name,
+                                self.language.pick(", device", "，设备"),
+                                self.device
+                            ),
+                        );
                         console::print(&format!("{}{title}\n", if index > 0 { "\n" } else { "" }))?;
                     }
                     record.row_count = Some(render::print(sheet)?);

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::base::error::file_error;
-use crate::base::text::counted;
+use crate::base::text::{Language, Text, counted, text};
 use crate::base::time::Timestamp;
 use crate::model::Warning;
 use crate::output::file::{Staged, ensure_apart};
@@ -53,7 +53,7 @@ pub struct Skipped {
     #[serde(rename = "type")]
     pub name: String,
     pub device: u32,
-    pub reason: String,
+    pub reason: Text,
 }
 
 /// Gathers results. No file gets its name until all are written.
@@ -126,46 +126,51 @@ impl Outputs {
 
 impl Report {
     /// A line for each file that was written.
-    pub fn written_files(&self) -> Vec<String> {
+    pub fn written_files(&self, language: Language) -> Vec<String> {
         let saved: Vec<(&String, usize)> = self
             .tables
             .iter()
             .filter_map(|table| Some((table.file.as_ref()?, table.row_count?)))
             .collect();
         let tables = saved.chunk_by(|a, b| a.0 == b.0).map(|parts| {
-            let rows = counted(parts.iter().map(|part| part.1).sum(), "row");
-            let size = if parts.len() > 1 {
-                format!("{}, {rows}", counted(parts.len(), "table"))
-            } else {
-                rows
-            };
-            format!("wrote {} ({size})", parts[0].0)
+            let (file, tables) = (parts[0].0, parts.len());
+            let count: usize = parts.iter().map(|part| part.1).sum();
+            let rows = counted(count, "row");
+            match tables {
+                1 => text!("wrote {file} ({rows})", "已生成 {file}（{count} 行）"),
+                _ => text!(
+                    "wrote {file} ({tables} tables, {rows})",
+                    "已生成 {file}（{tables} 张表，{count} 行）"
+                ),
+            }
         });
-        let traces = self.traces.iter().map(|trace| {
-            format!(
-                "wrote {} ({}); open it in Perfetto",
-                trace.file,
-                counted(trace.slices, "slice")
+        let traces = self.traces.iter().map(|ExportedTrace { file, slices: count, .. }| {
+            let slices = counted(*count, "slice");
+            text!(
+                "wrote {file} ({slices}); open it in Perfetto",
+                "已生成 {file}（{count} 个片段），可用 Perfetto 打开"
             )
         });
-        tables.chain(traces).collect()
+        tables.chain(traces).map(|line| line.get(language).to_owned()).collect()
     }
 
     /// For each device and type, its source or what to do about its absence.
-    pub fn listing(&self) -> Vec<String> {
+    pub fn listing(&self, language: Language) -> Vec<String> {
         let found =
             self.tables.iter().map(|table| (table.device, &table.name, table.source.clone()));
-        let absent = self
-            .skipped
-            .iter()
-            .map(|skipped| (skipped.device, &skipped.name, skipped.reason.clone()));
+        let absent = self.skipped.iter().map(|skipped| {
+            (skipped.device, &skipped.name, skipped.reason.get(language).to_owned())
+        });
         let mut entries: Vec<(u32, &String, String)> = found.chain(absent).collect();
         entries.sort_by_key(|entry| entry.0);
         let width = entries.iter().map(|entry| entry.1.len()).max().unwrap_or(0);
         let device = |entries: &[(u32, &String, String)]| {
             let lines =
                 entries.iter().map(|(_, name, source)| format!("  {name:width$}  {source}"));
-            [format!("device {}", entries[0].0)].into_iter().chain(lines).collect::<Vec<_>>()
+            [format!("{} {}", language.pick("device", "设备"), entries[0].0)]
+                .into_iter()
+                .chain(lines)
+                .collect::<Vec<_>>()
         };
         entries.chunk_by(|a, b| a.0 == b.0).flat_map(device).collect()
     }

@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use indexmap::IndexSet;
 
+use super::filter::Filter;
 use super::sheet::Sheet;
 use super::{trace, types};
 use crate::base::error::usage_error;
+use crate::base::text::Phrase;
 use crate::read::Capture;
 use crate::read::sources::Sources;
 
@@ -67,10 +69,17 @@ impl Selection {
 }
 
 /// A type's table, or what to do about its absence.
-pub fn sheet<'a>(name: &str, sources: &'a Sources, device: u32) -> Result<Sheet<'a>, &'static str> {
+pub fn sheet<'a>(
+    name: &str,
+    sources: &'a Sources,
+    device: u32,
+    filter: Option<&'a Filter>,
+) -> Result<Sheet<'a>, Phrase> {
     match types::declared().find(|kind| kind.name == name) {
-        Some(kind) => kind.sheet(sources, device).ok_or(kind.remedy),
-        None => types::undeclared(sources, name, device)
-            .ok_or("run --list to see which types have data"),
+        Some(kind) => kind.sheet(sources, device, filter),
+        None => types::undeclared(sources, name, device).ok_or(Phrase(
+            "run --list to see which types have data",
+            "可用 --list 查看哪些类型有数据",
+        )),
     }
 }

@@ -15,6 +15,8 @@ pub struct Sheet<'a> {
     pub origin: PathBuf,
     pub headers: Vec<String>,
     pub rows: Rows<'a>,
+    /// Whether `--step`, `--from` and `--to` have chosen its rows.
+    pub is_filtered: bool,
 }
 
 impl<'a> Sheet<'a> {
@@ -27,7 +29,7 @@ impl<'a> Sheet<'a> {
         let mut rows = rows.into_iter().peekable();
         rows.peek()?;
         let rows: Rows = Box::new(move |sink| rows.try_for_each(|row| sink(&row)));
-        Some(Self { origin: origin.to_owned(), headers, rows })
+        Some(Self { origin: origin.to_owned(), headers, rows, is_filtered: false })
     }
 
     /// Puts a column of one value in front.

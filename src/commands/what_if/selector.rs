@@ -6,6 +6,7 @@ use anyhow::Result;
 use wildmatch::WildMatch;
 
 use crate::base::error::usage_error;
+use crate::base::text::nearest;
 use crate::checks::CheckId;
 
 pub struct Change {
@@ -103,14 +104,6 @@ impl Pattern {
     /// The few names that are most like it, the nearest first.
     pub fn nearest(&self, names: impl Iterator<Item = String>) -> Vec<String> {
         const LISTED: usize = 6;
-        let wanted = self.text.to_lowercase().replace(['*', '?'], "");
-        let likeness = |name: &str| {
-            let name = name.to_lowercase();
-            f64::from(name.contains(&wanted)) + strsim::jaro_winkler(&name, &wanted)
-        };
-        let names = std::collections::BTreeSet::from_iter(names.filter(|name| !name.is_empty()));
-        let mut names = Vec::from_iter(names.into_iter().map(|name| (likeness(&name), name)));
-        names.sort_by(|a, b| b.0.total_cmp(&a.0));
-        names.into_iter().take(LISTED).map(|(_, name)| name).collect()
+        nearest(&self.text.replace(['*', '?'], ""), names, LISTED)
     }
 }

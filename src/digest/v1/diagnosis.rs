@@ -96,7 +96,7 @@ wire! {
         evidence_omitted: usize,
         advice: Vec<Text>,
         snippet: Option<String>,
-    } without hidden_by, overlaps_plan, estimate, fixes, planned;
+    } without hidden_by, overlaps_plan, estimate, fixes, planned, commands, measured_on;
     pub enum Priority for checks::Priority {
         "high" => High,
         "medium" => Medium,

@@ -37,7 +37,7 @@ pub fn price_on_job(
     config: &Config,
 ) -> Vec<Finding> {
     let job = replay.job;
-    let on_job = drafts.into_iter().map(|(check, draft)| job_entry(check, draft, job));
+    let on_job = drafts.into_iter().map(|(check, draft)| job_entry(check, draft, job, config));
     let on_ranks = on_ranks.into_iter().map(|finding| rank_entry(finding, job, config));
     let entries: Vec<Entry> = on_job.chain(on_ranks).collect();
     let candidates = candidates(&entries, replay.step());
@@ -133,11 +133,12 @@ impl Pricer<'_> {
     }
 }
 
-fn job_entry(check: CheckId, mut draft: Draft<OnJob>, job: &Job) -> Entry {
+fn job_entry(check: CheckId, mut draft: Draft<OnJob>, job: &Job, config: &Config) -> Entry {
     let OnJob { ranks, time, evidence, fix } = take(&mut draft.subject);
     let stays = draft.least_priority.is_some();
     let profiles = ranks.iter().filter_map(|&id| Some(job.rank(id)?.profile)).collect();
-    let finding = Finding::of(check, draft, Vec::from_iter(ranks), time, evidence.into_iter());
+    let finding =
+        Finding::of(check, draft, Vec::from_iter(ranks), time, evidence.into_iter(), config);
     Entry { finding: Finding { profiles, ..finding }, fix, stays }
 }
 

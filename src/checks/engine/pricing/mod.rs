@@ -64,7 +64,9 @@ impl Finding {
         ranks: Vec<u32>,
         time: Nanos,
         evidence: impl ExactSizeIterator<Item = Evidence>,
+        config: &Config,
     ) -> Self {
+        let kept = if config.keeps_all_evidence { usize::MAX } else { MAX_EVIDENCE };
         Self {
             check,
             priority: draft.least_priority.unwrap_or(Priority::Info),
@@ -85,10 +87,12 @@ impl Finding {
             worst_step: None,
             time,
             calls: 0.0,
-            evidence_omitted: evidence.len().saturating_sub(MAX_EVIDENCE),
-            evidence: evidence.take(MAX_EVIDENCE).collect(),
+            evidence_omitted: evidence.len().saturating_sub(kept),
+            evidence: evidence.take(kept).collect(),
             advice: draft.advice,
             snippet: draft.snippet,
+            commands: None,
+            measured_on: None,
             fixes: Vec::new(),
             planned: None,
         }

@@ -50,7 +50,7 @@ pub fn price_on_rank(
     let Some(graph) = graph else {
         let triggered = drafts.into_iter().filter(RankDraft::is_triggered);
         return (
-            triggered.map(|it| it.into_finding(analysis, None)).collect(),
+            triggered.map(|it| it.into_finding(analysis, None, config)).collect(),
             RankReplay::default(),
         );
     };
@@ -119,7 +119,7 @@ impl Pricer<'_> {
     /// `None` if it was not triggered, and could gain too little to matter.
     fn finding(&self, Entry { draft, fix, novelty }: Entry) -> Option<Finding> {
         let analysis = self.graph.analysis;
-        let Some(fix) = fix else { return Some(draft.into_finding(analysis, None)) };
+        let Some(fix) = fix else { return Some(draft.into_finding(analysis, None, self.config)) };
         let (gains, FixSize { exposed, of_tasks, may_be_waiting, .. }) =
             (&self.gains[fix], draft.size);
         let saving = self.candidates[fix].own_gain(gains.alone, &self.replayer);
@@ -145,7 +145,7 @@ impl Pricer<'_> {
             plan_length: self.plan.len(),
         };
         let (rank, is_general) = (analysis.profile.info.rank, draft.draft.is_general);
-        let mut finding = draft.into_finding(analysis, Some(saving.max(Nanos::ZERO)));
+        let mut finding = draft.into_finding(analysis, Some(saving.max(Nanos::ZERO)), self.config);
         finding.set_price(price, self.config);
         let gain = gains.unhindered.max(gains.alone);
         finding.fixes.push(RankFix { rank, set: 1 << fix, gain, most, is_general });

@@ -9,6 +9,7 @@ use crate::analysis::replay::{Cut, RankGraph};
 use crate::base::time::Nanos;
 use crate::checks::engine::draft::Draft;
 use crate::checks::{CheckId, Finding};
+use crate::config::Config;
 
 pub struct RankDraft {
     pub check: CheckId,
@@ -66,7 +67,12 @@ impl RankDraft {
     }
 
     /// The rows share `saving`.
-    pub fn into_finding(mut self, analysis: &Analysis, saving: Option<Nanos>) -> Finding {
+    pub fn into_finding(
+        mut self,
+        analysis: &Analysis,
+        saving: Option<Nanos>,
+        config: &Config,
+    ) -> Finding {
         let items = take(&mut self.draft.subject);
         let time = items.iter().map(|item| item.time).sum::<Nanos>().per(analysis.steps.counted);
         let calls = per_step(analysis, items.iter().map(|item| item.count).sum());
@@ -83,7 +89,7 @@ impl RankDraft {
             evidence(analysis, item, saving)
         });
         let ranks = analysis.profile.info.rank.into_iter().collect();
-        Finding { calls, ..Finding::of(self.check, self.draft, ranks, time, rows) }
+        Finding { calls, ..Finding::of(self.check, self.draft, ranks, time, rows, config) }
     }
 }
 

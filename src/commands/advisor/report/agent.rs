@@ -5,9 +5,10 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Report, job, sheets};
+use super::{Brief, Report, agent_budget, job, sheets};
 use crate::base::table::{Cell, Table};
 use crate::base::text::Language;
+use crate::checks::Finding;
 use crate::output::json::to_value;
 
 pub fn success(report: &Report, language: Language, log: &Path) -> Result<String> {
@@ -37,15 +38,27 @@ pub fn success(report: &Report, language: Language, log: &Path) -> Result<String
         .partial_notice()
         .or_else(|| message.is_empty().then(|| report.no_fixes_notice()))
         .unwrap_or_default();
-    let line = json!({
+    let mut line = envelope(message.into(), suggestion.get(language), log);
+    (line["report"], line["omitted"]) = (to_value(report, language)?, json!({}));
+    let position = |own: &Finding| report.findings.iter().position(|it| std::ptr::eq(it, own));
+    agent_budget::fit(&mut line, &Vec::from_iter(report.in_order().filter_map(position)));
+    Ok(format!("{line}\n"))
+}
+
+/// With `--brief`, the message is the brief, and there is no report beside it.
+pub fn brief(report: &Report, language: Language, log: &Path) -> Result<String> {
+    let message = to_value(&Brief::of(report, language), language)?;
+    Ok(format!("{}\n", envelope(message, "", log)))
+}
+
+fn envelope(message: Value, suggestion: &str, log: &Path) -> Value {
+    json!({
         "status": "success",
         "code": 0,
         "message": message,
-        "suggestion": suggestion.get(language),
+        "suggestion": suggestion,
         "log_path": log.to_string_lossy(),
-        "report": to_value(report, language)?,
-    });
-    Ok(format!("{line}\n"))
+    })
 }
 
 pub fn failure(error: &str, log: &Path) -> String {

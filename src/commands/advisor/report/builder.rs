@@ -30,7 +30,7 @@ impl ReportBuilder {
     pub fn add(&mut self, digest: Digest) {
         let (mut diagnosis, index) = (digest.diagnosis, self.diagnoses.len());
         for finding in &mut diagnosis.findings {
-            finding.profiles = vec![index];
+            (finding.profiles, finding.measured_on) = (vec![index], Some(index));
             if index >= KEPT_WHOLE && digest.identity.rank.is_some() {
                 self.trimmer.trim(finding);
             }

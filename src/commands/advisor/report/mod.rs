@@ -2,7 +2,10 @@
 //! programs read, so a field, once released, keeps its name and meaning.
 
 pub mod agent;
+mod agent_budget;
+mod brief;
 mod builder;
+mod commands;
 pub mod html;
 mod job;
 pub mod markdown;
@@ -18,7 +21,9 @@ pub mod workbook;
 
 use serde::Serialize;
 
+pub use self::brief::Brief;
 pub use self::builder::ReportBuilder;
+pub use self::commands::Invocation;
 pub use self::job::JobSummary;
 use self::plan::PlanEntry;
 use crate::analysis::Verdict;

@@ -149,7 +149,11 @@ fn fix(report: &Report, finding: &Finding, number: usize, language: Language) ->
         finding.snippet.iter().filter(|_| report.profiles.iter().any(|it| it.serving.is_some()));
     let lines =
         options.flat_map(|it| it.lines()).map(|line| format!("         {}\n", printable(line)));
-    entry.render(number, 2, language) + &paint_lines(DIM, &lines.collect::<String>())
+    // A command stays on one line, so that it can be copied.
+    let commands = finding.commands.iter().flat_map(|it| [Some(&it.evidence), it.what_if.as_ref()]);
+    let commands = commands.flatten().map(|it| format!("     $ {}\n", printable(it)));
+    entry.render(number, 2, language)
+        + &paint_lines(DIM, &lines.chain(commands).collect::<String>())
 }
 
 fn list(report: &Report, findings: &[&Finding], language: Language) -> String {

@@ -11,6 +11,14 @@ use crate::model::{
     Task,
 };
 
+pub const FREQUENCY: &str = "AI Core Freq (MHz)";
+
+/// A sampled counter's name, with the unit that its values' key names.
+pub fn series_name(name: &str, key: &str) -> String {
+    let unit = key.rsplit('(').next().unwrap_or(key).trim_end_matches(')');
+    if unit == "value" || unit == name { name.to_owned() } else { format!("{name} ({unit})") }
+}
+
 pub struct TrackBuilder<'a> {
     layout: &'a mut DeviceLayout,
     profile: &'a Profile,
@@ -242,16 +250,11 @@ impl<'a> TrackBuilder<'a> {
         let counters = &mut self.layout.counters;
         for (key, points) in series {
             let [name, unit] = key.map(|name| self.profile.text(name));
-            let unit = unit.rsplit('(').next().unwrap_or(unit).trim_end_matches(')');
-            let is_plain = unit == "value" || unit == name;
-            counters.insert(
-                if is_plain { name.to_owned() } else { format!("{name} ({unit})") },
-                points,
-            );
+            counters.insert(series_name(name, unit), points);
         }
         let frequency =
             self.profile.device.frequency.iter().map(|sample| (sample.at, sample.megahertz));
-        counters.entry("AI Core Freq (MHz)".into()).or_insert_with(|| frequency.collect());
+        counters.entry(FREQUENCY.into()).or_insert_with(|| frequency.collect());
         counters.retain(|_, points| !points.is_empty());
         counters.values_mut().for_each(|points| points.sort_by_key(|&(at, _)| at));
     }

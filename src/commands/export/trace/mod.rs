@@ -14,13 +14,16 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use self::compose::TrackBuilder;
+pub use self::compose::{FREQUENCY, series_name};
 use self::tracks::DeviceLayout;
+pub(super) use self::tracks::touches;
 use super::report::{ExportedTrace, Outputs};
 use super::{Devices, Request, devices};
 use crate::analysis::Analysis;
 use crate::base::error::{file_error, usage_error};
 use crate::base::text::Text;
 use crate::base::time::{Nanos, Span, Timestamp};
+use crate::commands::clock::epoch_time;
 use crate::config::Config;
 use crate::model::Warning;
 use crate::read::sources::{Sources, TableSource};
@@ -42,6 +45,41 @@ pub struct Options {
 }
 
 impl Options {
+    /// Whether it has any of the filters that apply to tables too.
+    pub(super) fn narrows(&self) -> bool {
+        self.steps.is_some() || self.from.is_some() || self.to.is_some()
+    }
+
+    pub(super) fn window(&self, origin: Timestamp) -> Span {
+        let moment = |time: Nanos| epoch_time(time).unwrap_or(origin + time);
+        Span::new(self.from.map_or(origin, moment), self.to.map_or(Timestamp(i64::MAX), moment))
+    }
+
+    /// The time of the chosen steps, if some are chosen.
+    pub(super) fn bounds(
+        &self,
+        Analysis { profile, steps, .. }: &Analysis,
+    ) -> Result<Option<Span>> {
+        let Some(wanted) = &self.steps else { return Ok(None) };
+        // The host runs ahead, so its part of a step may begin before the step's window does.
+        let windows = steps.all.iter().filter_map(|step| Some((step.id?, step.window)));
+        let spans = windows.chain(profile.step_marks.iter().map(|mark| (mark.id, mark.span)));
+        let ids: BTreeSet<i64> = spans.clone().map(|(id, _)| id).collect();
+        let bounds =
+            spans.filter(|(id, _)| wanted.contains(id)).map(|(_, span)| span).reduce(Span::hull);
+        if bounds.is_some() {
+            return Ok(bounds);
+        }
+        let remedy = match (ids.first(), ids.last()) {
+            (Some(first), Some(last)) if ids.len() > 8 => {
+                format!("its steps run from {first} to {last}")
+            }
+            (Some(_), _) => format!("pass one of these to --step: {}", listed(ids.iter())),
+            _ => "it marks no steps; use --from and --to".to_owned(),
+        };
+        Err(usage_error(format_args!("{} has no such step", profile.info.path.display()), remedy))
+    }
+
     pub(super) fn takes_rank_of(&self, capture: &Capture) -> bool {
         self.ranks.is_empty() || capture.info.rank.is_some_and(|rank| self.ranks.contains(&rank))
     }
@@ -156,28 +194,8 @@ fn compose(analysis: &Analysis, options: &Options) -> Result<DeviceLayout> {
         let remedy = "pass a capture that has its trace, its database or its original kernel table";
         return Err(file_error(&profile.info.path, "it has no start times to draw", remedy));
     }
-    let mut layout = DeviceLayout { min_duration: options.min_duration, ..DeviceLayout::default() };
-    if let Some(wanted) = &options.steps {
-        // The host runs ahead, so its part of a step may begin before the step's window does.
-        let windows = analysis.steps.all.iter().filter_map(|step| Some((step.id?, step.window)));
-        let spans = windows.chain(profile.step_marks.iter().map(|mark| (mark.id, mark.span)));
-        let ids: BTreeSet<i64> = spans.clone().map(|(id, _)| id).collect();
-        layout.bounds =
-            spans.filter(|(id, _)| wanted.contains(id)).map(|(_, span)| span).reduce(Span::hull);
-        if layout.bounds.is_none() {
-            let remedy = match (ids.first(), ids.last()) {
-                (Some(first), Some(last)) if ids.len() > 8 => {
-                    format!("its steps run from {first} to {last}")
-                }
-                (Some(_), _) => format!("pass one of these to --step: {}", listed(ids.iter())),
-                _ => "it marks no steps; use --from and --to".to_owned(),
-            };
-            return Err(usage_error(
-                format_args!("{} has no such step", profile.info.path.display()),
-                remedy,
-            ));
-        }
-    }
+    let (min_duration, bounds) = (options.min_duration, options.bounds(analysis)?);
+    let mut layout = DeviceLayout { min_duration, bounds, ..DeviceLayout::default() };
     TrackBuilder::compose(&mut layout, analysis);
     Ok(layout)
 }
@@ -189,14 +207,8 @@ fn write(
     options: &Options,
     outputs: &mut Outputs,
 ) -> Result<()> {
-    // No capture lasts ten years, and none is older than that after the epoch.
-    const EPOCH_TIMES: Nanos = Nanos(10 * 365 * 86_400 * 1_000_000_000);
     let origin = layouts.iter().filter_map(|layout| layout.first).min().unwrap_or_default();
-    let moment = |time: Nanos| if time >= EPOCH_TIMES { Timestamp(time.0) } else { origin + time };
-    let window = Span::new(
-        options.from.map_or(origin, moment),
-        options.to.map_or(Timestamp(i64::MAX), moment),
-    );
+    let window = options.window(origin);
     let name = format!("{NAME}_{which}.json{}", if options.gzip { ".gz" } else { "" });
     let mut slices = 0;
     let file = outputs.stage(&name, |out| {

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::statistics::{Durations, durations_by_key, sort_by_total};
 use super::{DataType, MaybeSheet, Method, View, need};
 use crate::base::table::{Cell, row};
+use crate::base::text::Phrase;
 use crate::model::Name;
 use crate::read::csv::{Header, Rejected};
 use crate::read::intern::Memo;
@@ -12,12 +13,18 @@ use crate::read::sources::Found;
 use crate::read::sources::{Sources, csv_tables};
 use crate::read::timeline::Call;
 
-const ACL_CALLS: &str = "collect with msprof --ascendcl=on, or at Level1 in PyTorch";
+const ACL_CALLS: Phrase = Phrase(
+    "collect with msprof --ascendcl=on, or at Level1 in PyTorch",
+    "请用 msprof --ascendcl=on 采集，或在 PyTorch 中使用 Level1",
+);
 
 pub const RUNTIME_API: DataType = DataType {
     name: "runtime_api",
     columns: "Name,Stream ID,Time(%),Time(ns),Calls,Avg(ns),Min(ns),Max(ns)",
-    remedy: "collect with msprof --runtime-api=on, or at Level2 in PyTorch; the aclrt* calls are in the type acl",
+    remedy: Phrase(
+        "collect with msprof --runtime-api=on, or at Level2 in PyTorch; the aclrt* calls are in the type acl",
+        "请用 msprof --runtime-api=on 采集，或在 PyTorch 中使用 Level2；aclrt* 调用见 acl 类型",
+    ),
     methods: &[Method::Derive(runtime)],
 };
 
@@ -30,7 +37,8 @@ pub const ACL: DataType = DataType {
         let row = move |&Call { name, family, span, process, thread, .. }| {
             row![view.text(name), view.text(family), span.start, span.duration(), process, thread]
         };
-        view.sheet(&found.origin, found.data.iter().filter(move |call| call.level == acl).map(row))
+        let calls = found.data.iter().filter(move |it| it.level == acl && view.keeps_call(it.span));
+        view.sheet(&found.origin, calls.map(row))
     })],
 };
 
@@ -44,12 +52,20 @@ pub const API_STATISTIC: DataType = DataType {
 /// By level and name.
 type Totals = Vec<([Name; 2], Durations)>;
 
-/// The vendor's table spares reading the trace, which may be gigabytes.
-fn totals(sources: &Sources) -> Option<Found<Totals>> {
-    let listed = (!sources.has_stored_calls()).then(|| sources.or_warn(listed_totals(sources)));
-    listed.flatten().or_else(|| {
+/// The vendor's table spares reading the trace, which may be gigabytes. It cannot be filtered.
+fn totals(view: View, is_wanted: impl Fn(Name) -> bool) -> Option<Found<Totals>> {
+    let sources = view.sources;
+    let has_calls =
+        sources.has_stored_calls() || view.filter.is_some() && sources.calls().is_some();
+    let listed = (!has_calls).then(|| sources.or_warn(listed_totals(sources)));
+    let listed = listed.flatten().map(|mut found| {
+        found.data.retain(|&([level, _], _)| is_wanted(level));
+        found
+    });
+    listed.or_else(|| {
         let found = sources.calls()?;
-        let times = found.data.iter().map(|call| ([call.level, call.name], call.span.duration()));
+        let kept = found.data.iter().filter(|it| is_wanted(it.level) && view.keeps_call(it.span));
+        let times = kept.map(|call| ([call.level, call.name], call.span.duration()));
         Found::any(&found.origin, durations_by_key(times))
     })
 }
@@ -80,8 +96,8 @@ fn listed_totals(sources: &Sources) -> Result<Option<Found<Totals>>> {
 }
 
 fn runtime(view: View<'_>) -> MaybeSheet<'_> {
-    let (mut found, runtime) = (need!(totals(view.sources)), view.sources.name("runtime"));
-    found.data.retain(|([level, _], _)| *level == runtime);
+    let runtime = view.sources.name("runtime");
+    let mut found = need!(totals(view, |level| level == runtime));
     let whole = sort_by_total(view.sources, &mut found.data, |[_, name]| *name);
     let rows = found.data.into_iter().map(
         move |([_, name], durations @ Durations { count, total, min, max, .. })| {
@@ -102,7 +118,7 @@ fn runtime(view: View<'_>) -> MaybeSheet<'_> {
 }
 
 fn statistics(view: View<'_>) -> MaybeSheet<'_> {
-    let mut found = need!(totals(view.sources));
+    let mut found = need!(totals(view, |_| true));
     let names = view.sources.names.lock();
     found.data.sort_by_key(|(key, _)| key.map(|name| names.text(name)));
     drop(names);

@@ -48,7 +48,12 @@ pub fn copy<'a>(sources: &'a Sources, table: &str, device: u32) -> Result<Option
         })?;
         outcome
     };
-    Ok(has_rows.then(|| Sheet { origin: first.path.clone(), headers, rows: Box::new(rows) }))
+    Ok(has_rows.then(|| Sheet {
+        origin: first.path.clone(),
+        headers,
+        rows: Box::new(rows),
+        is_filtered: false,
+    }))
 }
 
 /// Only under a unit is `1,024` surely a number, and not a shape.

@@ -8,6 +8,7 @@ use super::statistics::average;
 use super::{DataType, MaybeSheet, Method, View, need};
 use crate::base::stats::round_to;
 use crate::base::table::{Cell, row};
+use crate::base::text::Phrase;
 use crate::commands::export::sheet::{Sheet, headers};
 use crate::model::{Counters, Info, Kernel};
 use crate::read::operators::Operator;
@@ -16,7 +17,10 @@ use crate::read::side_files::apply_device_info;
 pub const AI_CORE_PMU_EVENTS: DataType = DataType {
     name: "ai_core_pmu_events",
     columns: "Task ID,Stream ID,Op Name",
-    remedy: "collect with msprof --ai-core=on, or with aic_metrics at Level1 in PyTorch",
+    remedy: Phrase(
+        "collect with msprof --ai-core=on, or with aic_metrics at Level1 in PyTorch",
+        "请用 msprof --ai-core=on 采集，或在 PyTorch 中使用 Level1 并设置 aic_metrics",
+    ),
     methods: &[
         Method::Derive(counters_by_task),
         Method::Derive(|view| counters_by_core(view, SAMPLED_UNIFIED)),
@@ -115,6 +119,7 @@ fn counters_by_task(view: View<'_>) -> MaybeSheet<'_> {
     let counters = CounterColumns::new(view, &found.data.counters);
     let headers = [headers(view.columns), counters.headers()].concat();
     let counted = own(view, &found.data).filter(|operator| operator.kernel.counters.is_some());
+    let counted = counted.filter(move |operator| view.keeps(operator.task()));
     let rows = counted.map(move |Operator { kernel, .. }| {
         let mut row = row![kernel.task.id, kernel.task.stream, view.text(kernel.task.name)];
         counters.append(kernel, &mut row);

@@ -3,11 +3,15 @@
 use super::query::{Rows, sqlite};
 use super::{DataType, MaybeSheet, Method, View, need};
 use crate::base::table::Cell;
+use crate::base::text::Phrase;
 use crate::commands::export::sheet::Sheet;
 
-const CPU_PROFILING: &str = "collect with msprof --sys-cpu-profiling=on";
-const SYSTEM_PROFILING: &str = "collect with msprof --sys-profiling=on";
-const PROCESS_PROFILING: &str = "collect with msprof --sys-pid-profiling=on";
+const CPU_PROFILING: Phrase =
+    Phrase("collect with msprof --sys-cpu-profiling=on", "请用 msprof --sys-cpu-profiling=on 采集");
+const SYSTEM_PROFILING: Phrase =
+    Phrase("collect with msprof --sys-profiling=on", "请用 msprof --sys-profiling=on 采集");
+const PROCESS_PROFILING: Phrase =
+    Phrase("collect with msprof --sys-pid-profiling=on", "请用 msprof --sys-pid-profiling=on 采集");
 
 const EVENTS: &str =
     "SELECT pmuevent, NULL, sum(pmucount) FROM {table} GROUP BY 1 ORDER BY 3 DESC, 1";

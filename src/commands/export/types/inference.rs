@@ -8,6 +8,7 @@ use super::operators::own;
 use super::query::{Rows, sqlite};
 use super::{DataType, MaybeSheet, Method, View, need};
 use crate::base::table::{Cell, row};
+use crate::base::text::Phrase;
 use crate::base::time::{Span, Timestamp};
 use crate::model::Name;
 use crate::model::StepMark;
@@ -17,7 +18,10 @@ use crate::read::sources::sqlite_folders::{Hashes, model_names};
 use crate::read::sources::{Sources, csv_tables};
 use crate::read::timeline::Call;
 
-const GRAPH_MODEL: &str = "profile a graph model with msprof --model-execution=on --task-time=l1; eager PyTorch runs none";
+const GRAPH_MODEL: Phrase = Phrase(
+    "profile a graph model with msprof --model-execution=on --task-time=l1; eager PyTorch runs none",
+    "请用 msprof --model-execution=on --task-time=l1 采集图模式的模型；PyTorch eager 模式没有此数据",
+);
 
 pub const GE_MODEL_LOAD: DataType = DataType {
     name: "ge_model_load",
@@ -39,7 +43,10 @@ pub const GE_MODEL_TIME: DataType = DataType {
 pub const TOP_DOWN: DataType = DataType {
     name: "top_down",
     columns: "Infer ID,Module,API,Start Time,Duration(ns)",
-    remedy: "collect with msprof --ascendcl=on --task-time=on, or at Level1 in PyTorch",
+    remedy: Phrase(
+        "collect with msprof --ascendcl=on --task-time=on, or at Level1 in PyTorch",
+        "请用 msprof --ascendcl=on --task-time=on 采集，或在 PyTorch 中使用 Level1",
+    ),
     methods: &[Method::Derive(top_down)],
 };
 

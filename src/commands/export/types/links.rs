@@ -2,8 +2,12 @@
 
 use super::query::{sqlite, unified};
 use super::{DataType, Method};
+use crate::base::text::Phrase;
 
-const INTERCONNECTION: &str = "collect with msprof --sys-interconnection-profiling=on";
+const INTERCONNECTION: Phrase = Phrase(
+    "collect with msprof --sys-interconnection-profiling=on",
+    "请用 msprof --sys-interconnection-profiling=on 采集",
+);
 
 /// The counts are cumulative, so each port's first and last samples tell all. Its bandwidth is
 /// labelled in bytes and set against bits, as the vendor does.
@@ -30,7 +34,10 @@ const fn ports(name: &'static str, methods: &'static [Method]) -> DataType {
     DataType {
         name,
         columns: "Timestamp(us),Bandwidth(MB/s),Rx Bandwidth efficiency(%),rxPacket/s,rxError rate(%),rxDropped rate(%),Tx Bandwidth efficiency(%),txPacket/s,txError rate(%),txDropped rate(%),funcId",
-        remedy: "collect with msprof --sys-io-profiling=on",
+        remedy: Phrase(
+            "collect with msprof --sys-io-profiling=on",
+            "请用 msprof --sys-io-profiling=on 采集",
+        ),
         methods,
     }
 }
@@ -56,7 +63,7 @@ pub const ROCE: DataType = ports(
 pub const DVPP: DataType = DataType {
     name: "dvpp",
     columns: "Dvpp Id,Engine Type,Engine ID,All Time(us),All Frame,All Utilization(%)",
-    remedy: "collect with msprof --dvpp-profiling=on",
+    remedy: Phrase("collect with msprof --dvpp-profiling=on", "请用 msprof --dvpp-profiling=on 采集"),
     methods: &[
         sqlite(
             "peripheral",

@@ -6,6 +6,7 @@ use super::query::{Rows, sqlite, unified};
 use super::statistics::{average, mean};
 use super::{DataType, MaybeSheet, Method, View, need};
 use crate::base::table::{Cell, row};
+use crate::base::text::Phrase;
 use crate::base::time::Timestamp;
 use crate::commands::export::sheet::Sheet;
 use crate::read::csv::{Header, Rejected};
@@ -13,15 +14,19 @@ use crate::read::intern::Memo;
 use crate::read::sources::Found;
 use crate::read::sources::csv_tables;
 
-const HARDWARE_MEMORY: &str =
-    "collect with msprof --sys-hardware-mem=on, or with profile_memory in PyTorch";
-const LLC_CAPACITY: &str =
-    "on an Ascend 310, collect with msprof --sys-hardware-mem=on --llc-profiling=capacity";
+const HARDWARE_MEMORY: Phrase = Phrase(
+    "collect with msprof --sys-hardware-mem=on, or with profile_memory in PyTorch",
+    "请用 msprof --sys-hardware-mem=on 采集，或在 PyTorch 中开启 profile_memory",
+);
+const LLC_CAPACITY: Phrase = Phrase(
+    "on an Ascend 310, collect with msprof --sys-hardware-mem=on --llc-profiling=capacity",
+    "请在 Ascend 310 上用 msprof --sys-hardware-mem=on --llc-profiling=capacity 采集",
+);
 
 pub const DDR: DataType = DataType {
     name: "ddr",
     columns: "Metric,Read(MB/s),Write(MB/s)",
-    remedy: "collect with msprof --sys-hardware-mem=on; training chips have HBM instead, which is the type hbm",
+    remedy: Phrase("collect with msprof --sys-hardware-mem=on; training chips have HBM instead, which is the type hbm", "请用 msprof --sys-hardware-mem=on 采集；训练芯片使用 HBM，见 hbm 类型"),
     methods: &[
         unified(
             "DDR",

@@ -19,9 +19,12 @@ use anyhow::Result;
 
 use self::copy::copy;
 use self::query::Query;
+use super::filter::Filter;
 use super::sheet::{Sheet, headers};
 use crate::base::table::Cell;
-use crate::model::Name;
+use crate::base::text::Phrase;
+use crate::base::time::Span;
+use crate::model::{Name, Task};
 use crate::read::sources::{Sources, csv_tables};
 
 /// Those of `get_msvp_info`, in its order.
@@ -73,12 +76,17 @@ pub fn declared() -> impl Iterator<Item = &'static DataType> {
     LEGACY.into_iter().chain(MODERN)
 }
 
+const NONE_KEPT: Phrase = Phrase(
+    "the filter leaves none of its rows; choose another --step, --from or --to",
+    "筛选后没有剩余的行；请另选 --step、--from 或 --to",
+);
+
 pub struct DataType {
     pub name: &'static str,
     /// Separated by commas, and without `Device_id`.
     columns: &'static str,
     /// What to do when the capture has no such data.
-    pub remedy: &'static str,
+    pub remedy: Phrase,
     methods: &'static [Method],
 }
 
@@ -97,6 +105,7 @@ type MaybeSheet<'a> = Result<Option<Sheet<'a>>>;
 struct View<'a> {
     sources: &'a Sources,
     device: u32,
+    filter: Option<&'a Filter>,
     columns: &'static str,
 }
 
@@ -104,6 +113,14 @@ impl<'a> View<'a> {
     /// Data that names no device belongs to every device.
     fn owns(self, device: Option<u32>) -> bool {
         device.is_none_or(|device| device == self.device)
+    }
+
+    fn keeps(self, task: &Task) -> bool {
+        self.filter.is_none_or(|filter| filter.keeps_task(task))
+    }
+
+    fn keeps_call(self, span: Span) -> bool {
+        self.filter.is_none_or(|filter| filter.keeps_call(span))
     }
 
     fn text(self, name: Name) -> Cell {
@@ -121,18 +138,30 @@ impl<'a> View<'a> {
 }
 
 impl DataType {
-    pub fn sheet<'a>(&self, sources: &'a Sources, device: u32) -> Option<Sheet<'a>> {
-        let view = View { sources, device, columns: self.columns };
-        let sheet = self.methods.iter().find_map(|method| {
-            sources.or_warn(match method {
+    pub fn sheet<'a>(
+        &self,
+        sources: &'a Sources,
+        device: u32,
+        filter: Option<&'a Filter>,
+    ) -> Result<Sheet<'a>, Phrase> {
+        let view = View { sources, device, filter, columns: self.columns };
+        let attempt = |method: &Method| {
+            filter.map(Filter::take_use);
+            let sheet = sources.or_warn(match method {
                 Method::Query(query) => query.sheet(view),
                 Method::Copy(table) => copy(sources, table, device),
                 Method::Derive(derive) => derive(view),
-            })
-        })?;
+            });
+            // The next method would give the whole table in place of none of its rows.
+            match filter.is_some_and(Filter::take_use) {
+                true => Some(sheet.map(|it| Sheet { is_filtered: true, ..it }).ok_or(NONE_KEPT)),
+                false => sheet.map(Ok),
+            }
+        };
+        let sheet = self.methods.iter().find_map(attempt).ok_or(self.remedy)??;
         let is_modern = MODERN.iter().any(|modern| modern.name == self.name);
         let has_device = sheet.headers.iter().any(|header| header == csv_tables::DEVICE);
-        Some(if is_modern && !has_device {
+        Ok(if is_modern && !has_device {
             sheet.with_first_column(csv_tables::DEVICE, device.into())
         } else {
             sheet

@@ -7,16 +7,21 @@ use super::counters::CounterColumns;
 use super::statistics::{durations_by_key, sort_by_total};
 use super::{DataType, MaybeSheet, Method, View, need};
 use crate::base::table::{Cell, row};
-use crate::base::text::Text;
+use crate::base::text::{Phrase, Text};
 use crate::base::time::{Nanos, Timestamp};
 use crate::commands::export::sheet::{Sheet, headers};
 use crate::model::{Kernel, Name, Tensors, Warning};
 use crate::read::operators::Operator;
 use crate::read::operators::Operators;
 
-const TASK_TIMES: &str =
-    "collect with msprof --task-time=on, or with ProfilerActivity.NPU in PyTorch";
-const OPERATOR_DETAILS: &str = "collect with msprof --task-time=l1, or at Level1 in PyTorch";
+const TASK_TIMES: Phrase = Phrase(
+    "collect with msprof --task-time=on, or with ProfilerActivity.NPU in PyTorch",
+    "请用 msprof --task-time=on 采集，或在 PyTorch 中开启 ProfilerActivity.NPU",
+);
+const OPERATOR_DETAILS: Phrase = Phrase(
+    "collect with msprof --task-time=l1, or at Level1 in PyTorch",
+    "请用 msprof --task-time=l1 采集，或在 PyTorch 中使用 Level1",
+);
 
 pub const AI_CORE_OP_SUMMARY: DataType = DataType {
     name: "ai_core_op_summary",
@@ -97,7 +102,10 @@ pub const OP_STATISTIC: DataType = DataType {
 pub const COMMUNICATION_STATISTIC: DataType = DataType {
     name: "communication_statistic",
     columns: "OP Type,Count,Total Time(us),Min Time(us),Avg Time(us),Max Time(us),Ratio(%)",
-    remedy: "profile a job that runs collectives, with msprof --hccl=on or at Level1 in PyTorch",
+    remedy: Phrase(
+        "profile a job that runs collectives, with msprof --hccl=on or at Level1 in PyTorch",
+        "请采集含通信算子的任务，使用 msprof --hccl=on 或 PyTorch 的 Level1",
+    ),
     methods: &[
         Method::Derive(|view| {
             statistics(view, |row| row.is_collective().then_some([row.kernel.op_type]))
@@ -140,7 +148,8 @@ fn listing<'a>(
         let span = operator.task().span;
         let gap = previous_end.replace(span.end).map_or(Nanos::ZERO, |end| span.start - end);
         let wait = operator.wait.or((!unordered).then_some(gap.max(Nanos::ZERO)));
-        (collectives == Collectives::Listed || !operator.is_collective()).then(|| {
+        let is_listed = collectives == Collectives::Listed || !operator.is_collective();
+        (is_listed && view.keeps(operator.task())).then(|| {
             let start = (!unordered).then_some(span.start);
             let mut row = describe(view, operator, [start.into(), wait.into()]);
             counters.append(&operator.kernel, &mut row);
@@ -180,13 +189,14 @@ fn statistics<const N: usize>(
     key: fn(&Operator) -> Option<[Name; N]>,
 ) -> MaybeSheet<'_> {
     let found = need!(view.sources.operators());
-    let times =
-        own(view, &found.data).filter_map(|row| Some((key(row)?, row.task().span.duration())));
+    let keyed = own(view, &found.data).filter_map(|row| Some((key(row)?, row.task())));
+    let times = keyed.filter(|it| view.keeps(it.1)).map(|(key, task)| (key, task.span.duration()));
     let mut groups = durations_by_key(times);
     if matches!(&groups[..], [(key, _)] if key.iter().all(|name| name.is_empty())) {
         let message = Text::new(
             format!(
-                "it has no operator types, so all operators form one group; {OPERATOR_DETAILS}"
+                "it has no operator types, so all operators form one group; {}",
+                OPERATOR_DETAILS.0
             ),
             "缺少算子类型，所有算子归为一组；请使用 --task-time=l1 或 Level1 采集",
         );
@@ -206,6 +216,7 @@ fn descriptions(view: View<'_>) -> MaybeSheet<'_> {
     let mut seen = FxHashSet::default();
     let described =
         own(view, &found.data).filter(|row| !row.is_collective() && !row.kernel.op_type.is_empty());
+    let described = described.filter(move |row| view.keeps(row.task()));
     let rows = described.filter_map(move |&Operator { kernel, model_name, .. }| {
         let Kernel { task, op_type, blocks, inputs, outputs, .. } = kernel;
         let key = ([model_name, task.name, op_type], task.id, blocks, task.stream, inputs, outputs);

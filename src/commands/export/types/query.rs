@@ -80,7 +80,12 @@ impl Query {
         })?;
         let origin: PathBuf = database.path.clone();
         let rows = Box::new(move |sink: &mut Sink| run(&database, &sql, view.device, sink));
-        Ok(has_rows.then(|| Sheet { origin, headers: headers(view.columns), rows }))
+        Ok(has_rows.then(|| Sheet {
+            origin,
+            headers: headers(view.columns),
+            rows,
+            is_filtered: false,
+        }))
     }
 }
 

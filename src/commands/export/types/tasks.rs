@@ -7,11 +7,15 @@ use super::query::sqlite;
 use super::statistics::{Durations, durations_by_key, sort_by_total};
 use super::{DataType, MaybeSheet, Method, View, need};
 use crate::base::table::{Cell, row};
+use crate::base::text::Phrase;
 use crate::model::StreamTask;
 use crate::model::{Name, Task};
 use crate::read::sources::csv_tables;
 
-const TASK_TIMES: &str = "collect with msprof --task-time=on, or with ProfilerActivity.NPU in PyTorch, and keep the trace";
+const TASK_TIMES: Phrase = Phrase(
+    "collect with msprof --task-time=on, or with ProfilerActivity.NPU in PyTorch, and keep the trace",
+    "请用 msprof --task-time=on 采集，或在 PyTorch 中开启 ProfilerActivity.NPU，并保留 trace",
+);
 
 pub const TASK_SCHEDULER: DataType = DataType {
     name: "task_scheduler",
@@ -38,10 +42,9 @@ pub const TASK_TIME: DataType = DataType {
     remedy: TASK_TIMES,
     methods: &[Method::Derive(|view| {
         let found = need!(view.sources.tasks());
-        let whole = found
-            .data
-            .iter()
-            .filter(move |task| view.owns(task.task.device) && !task.in_collective);
+        let whole = found.data.iter().filter(move |task| {
+            view.owns(task.task.device) && !task.in_collective && view.keeps(&task.task)
+        });
         let row =
             move |&StreamTask { task: Task { name, stream, id, span, .. }, task_type, .. }| {
                 row![
@@ -73,9 +76,11 @@ fn scheduler(view: View<'_>) -> MaybeSheet<'_> {
         let api = task.correlation.and_then(|connection| apis.get(&connection));
         api.map(|&api| api_of.entry((task.stream, task.id)).or_insert(api));
     }
-    let mut groups = durations_by_key(own().map(|StreamTask { task, task_type, .. }| {
-        ((task.stream, task.id, *task_type, task.name), task.span.duration())
-    }));
+    let mut groups = durations_by_key(own().filter(|it| view.keeps(&it.task)).map(
+        |StreamTask { task, task_type, .. }| {
+            ((task.stream, task.id, *task_type, task.name), task.span.duration())
+        },
+    ));
     let whole = sort_by_total(sources, &mut groups, |&(_, _, kind, name)| name.or(kind));
     let rows = groups.into_iter().map(move |((stream, id, kind, name), durations)| {
         let Durations { count, total, min, max, .. } = durations;

@@ -3,7 +3,7 @@
 use super::profile::ProfileDetail;
 use super::{View, highlights};
 use crate::base::text::{Phrase, clip, percent, text};
-use crate::checks::{CheckId, Evidence, Finding, Priority, Sheet};
+use crate::checks::{CheckId, Commands, Evidence, Finding, Priority, Sheet};
 use crate::commands::advisor::report::wording::time_text;
 use crate::output::html::bind_units;
 
@@ -36,6 +36,8 @@ pub struct Card {
     pub snippet: String,
     pub evidence: Vec<EvidenceRow>,
     pub evidence_omitted: usize,
+    /// What each shows, and the command.
+    pub commands: Vec<(&'static str, String)>,
     /// When its check fires, and how it is priced.
     pub method: &'static str,
     /// Its key among a timeline's highlights, if one has it.
@@ -105,6 +107,7 @@ impl Card {
             snippet: snippet.map(|line| clip(line, 400)).collect::<Vec<_>>().join("\n"),
             evidence_omitted: finding.evidence.len() + finding.evidence_omitted - evidence.len(),
             evidence,
+            commands: commands(view, finding),
             method: finding.check.definition().doc.get(view.language),
             highlight: highlight(None),
             figure: figure(finding, featured).map(|(id, text)| (id, text.get(view.language))),
@@ -124,6 +127,20 @@ impl Card {
         let is_placed = |row: &EvidenceRow| !(row.operator.is_empty() && row.source.is_empty());
         self.evidence.iter().any(|row| is_placed(row) || !row.stack.is_empty())
     }
+}
+
+fn commands(view: View, finding: &Finding) -> Vec<(&'static str, String)> {
+    let Some(Commands { evidence, calls, what_if }) = finding.commands.clone() else {
+        return Vec::new();
+    };
+    let all = [
+        (Phrase("All its evidence", "全部证据"), Some(evidence)),
+        (Phrase("The calls behind the first row", "第一行证据对应的调用"), calls),
+        (Phrase("The step after the fix", "修复后的 step"), what_if),
+    ];
+    all.into_iter()
+        .filter_map(|(label, command)| Some((label.get(view.language), command?)))
+        .collect()
 }
 
 fn remarks(view: View, finding: &Finding) -> Vec<String> {
