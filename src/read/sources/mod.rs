@@ -162,16 +162,12 @@ impl Sources {
             raw: cache.raw.take().flatten(),
             listings: Some((tasks, samples.unwrap_or_default())),
         };
-        let options = LoadOptions { source: self.profile_source(), ..LoadOptions::default() };
-        load_rest(capture, options, known)
-    }
-
-    pub fn profile_source(&self) -> Source {
-        match self.choice {
+        let source = match self.choice {
             TableSource::Db => Source::Db,
             TableSource::Text => Source::Text,
             _ => Source::Auto,
-        }
+        };
+        load_rest(capture, LoadOptions { source, ..LoadOptions::default() }, known)
     }
 
     pub fn name(&self, text: &str) -> Name {
