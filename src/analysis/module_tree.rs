@@ -51,7 +51,7 @@ pub fn has_modules(profile: &Profile) -> bool {
     module_events(profile).next().is_some()
 }
 
-fn module_events(profile: &Profile) -> impl Iterator<Item = EventId> {
+pub fn module_events(profile: &Profile) -> impl Iterator<Item = EventId> {
     let is_module = profile.names.tabulate(|name| name.starts_with(PREFIX));
     let events = profile.host.events(Layer::Python);
     events.filter(move |(_, event)| is_module[event.name.index()]).map(|(id, _)| id)

@@ -27,7 +27,7 @@ pub struct Arguments {
     output_path: Option<PathBuf>,
     #[arg(short, long, default_value = "all", help = format!("What to work out: {}", Mode::names()))]
     mode: String,
-    /// The form of the tables [default: db for a recipe, else that of the input]
+    /// The form of the tables [default: db for a recipe, else each form that the input has]
     #[arg(long, value_name = "TYPE")]
     export_type: Option<Export>,
     /// The ranks to read, such as 0,1,8-15
@@ -52,7 +52,7 @@ pub struct Arguments {
 #[derive(Args)]
 #[command(next_help_heading = "For recipes")]
 struct RecipeFlags {
-    /// How many rows to keep [default: 15 for hccl_sum and slow_link, else 10]
+    /// How many rows to keep [default: 15 for hccl_sum and slow_link, 20 for ep_load_balance, else 10]
     #[arg(long, value_name = "N")]
     top_num: Option<NonZeroUsize>,
     /// communication_bottleneck: whose collectives to explain [default: the lowest rank]
@@ -64,9 +64,22 @@ struct RecipeFlags {
     /// cluster_time_compare_summary: the cluster to compare with
     #[arg(long, alias = "benchmark-profiling-path", value_name = "PATH")]
     bp: Option<PathBuf>,
-    /// computational_op_masking: kinds of group; `,` joins and `;` separates
-    #[arg(long, value_name = "KINDS", default_value = "dp,edp;edp;dp;ep;pp;mp;tp")]
-    parallel_types: String,
+    /// computational_op_masking: kinds of group; `,` joins and `;` separates [default: all]
+    #[arg(long, value_name = "KINDS")]
+    parallel_types: Option<String>,
+    /// calibrate_npu_gpu: the GPU's Nsight Systems export (.sqlite) or PyTorch trace
+    #[arg(long, value_name = "PATH", conflicts_with = "bp")]
+    baseline_profiling_path: Option<PathBuf>,
+    /// calibrate_npu_gpu: how alike two modules' paths must be to match, from 0 to 1
+    #[arg(long, value_name = "SHARE", default_value_t = 0.8, value_parser = share)]
+    fuzzy_threshold: f32,
+    /// calibrate_npu_gpu: also write each side's own table
+    #[arg(long)]
+    dump_intermediate_results: bool,
+}
+
+fn share(text: &str) -> Result<f32, &'static str> {
+    text.parse().ok().filter(|it| (0.0..=1.0).contains(it)).ok_or("give a number from 0 to 1")
 }
 
 #[derive(Args)]
@@ -108,11 +121,18 @@ fn as_agent(arguments: &Arguments) -> Result<Exit> {
         let report = arguments.report()?;
         report.ensure_no_check_failed()?;
         arguments.reading.accept(report.partial)?;
-        let message = match &report.files[..] {
-            [only] if only.ends_with(".db") => json!({"db_path": only}),
-            [only] => json!({"csv_path": only}),
-            several => json!({"csv_path": several}),
-        };
+        let (databases, others): (Vec<_>, Vec<_>) =
+            report.files.iter().partition(|it| it.ends_with(".db"));
+        let mut message = json!({});
+        // Copies of the ranks' databases come before the cluster's own.
+        if let Some(database) = databases.last() {
+            message["db_path"] = json!(database);
+        }
+        match others[..] {
+            [] => {}
+            [only] => message["csv_path"] = json!(only),
+            _ => message["csv_path"] = json!(others),
+        }
         let line = json!({
             "status": "success",
             "code": 0,
@@ -129,14 +149,16 @@ fn as_agent(arguments: &Arguments) -> Result<Exit> {
 impl Arguments {
     fn report(&self) -> Result<Report> {
         let config = self.reading.config()?;
-        let RecipeFlags { top_num, rank_id, exclude_op_name, bp, parallel_types } = &self.recipe;
+        let flags = &self.recipe;
         let kinds = |joined: &str| joined.split(',').map(|kind| kind.trim().to_owned()).collect();
         let options = Options {
-            top: top_num.map(NonZeroUsize::get),
-            rank: *rank_id,
-            by_name: !exclude_op_name,
-            baseline: bp.clone(),
-            kinds: parallel_types.split(';').map(kinds).collect(),
+            top: flags.top_num.map(NonZeroUsize::get),
+            rank: flags.rank_id,
+            by_name: !flags.exclude_op_name,
+            baseline: flags.bp.clone().or(flags.baseline_profiling_path.clone()),
+            kinds: flags.parallel_types.as_ref().map(|list| list.split(';').map(kinds).collect()),
+            fuzzy_threshold: flags.fuzzy_threshold,
+            keeps_sides: flags.dump_intermediate_results,
         };
         cluster::run(&Request {
             path: &self.profiling_path,

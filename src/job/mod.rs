@@ -25,6 +25,7 @@ pub use self::links::{End, Link, links};
 pub use self::rank_summary::RankSummaries;
 use self::rank_summary::RankSummary;
 pub use self::runs::{may_be_one_run, mixed_runs, split_into_jobs};
+pub use self::sends::Direction;
 pub use self::stragglers::{ByStep, Straggler, stragglers};
 use self::topology::Topology;
 pub use self::waits::{Culprit, Wait, waits};

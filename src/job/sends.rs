@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::clocks::Clocks;
 use super::{Job, Participant};
 use crate::base::time::{Nanos, Timestamp};
+use crate::model::CollectiveName;
 
 /// Two ranks that follow each other in a group.
 pub struct Neighbours {
@@ -25,7 +26,7 @@ pub struct Partner {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Direction {
+pub enum Direction {
     Send,
     Receive,
     Both,
@@ -100,10 +101,25 @@ impl Neighbours {
 
 fn direction(job: &Job, call: Participant) -> Direction {
     let name = job.rank_in(call).summary.collectives[call.collective as usize].0;
-    match job.collective_name(name).kind {
-        "send" | "Send" => Direction::Send,
-        "receive" | "Receive" | "Recv" => Direction::Receive,
-        _ => Direction::Both,
+    Direction::of(job.names.text(name))
+}
+
+impl Direction {
+    /// By the name of a point-to-point call, which HCCL or an mstx mark gave it.
+    pub fn of(name: &str) -> Self {
+        match CollectiveName::parse(name).kind.trim_start_matches("Hccl") {
+            "send" | "Send" => Self::Send,
+            "receive" | "Receive" | "Recv" => Self::Receive,
+            _ => Self::Both,
+        }
+    }
+}
+
+impl Job<'_> {
+    /// Each send with its receive, or batch with batch. Every pair is there in both orders.
+    pub fn transfers(&self) -> impl Iterator<Item = [Participant; 2]> {
+        let partners = pair_sends(self, &Clocks::of(self)).into_iter();
+        partners.flat_map(|(call, others)| others.into_iter().map(move |(other, _)| [call, other]))
     }
 }
 

@@ -37,6 +37,8 @@ pub struct PlaneTask {
     pub stream: Option<u32>,
     /// The notification that it records or waits for, as the vendor numbers it.
     pub notify: Option<u64>,
+    /// This rank's position in the group.
+    pub position: Option<u16>,
     /// The other end as a position in the group, if that is another rank.
     pub peer: Option<u32>,
     pub bytes: u64,

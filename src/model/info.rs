@@ -26,7 +26,16 @@ pub struct Info {
     pub parallelism: BTreeMap<String, u32>,
     /// All of `distributed_args`, as recorded.
     pub distributed_args: Option<serde_json::Map<String, serde_json::Value>>,
+    pub schedule: Option<PipelineSchedule>,
     pub chip: Chip,
+}
+
+/// What a training script recorded as `pp_info`.
+#[derive(Clone, Debug)]
+pub struct PipelineSchedule {
+    /// In lower case, such as `dualpipev`.
+    pub kind: String,
+    pub micro_batches: Option<u32>,
 }
 
 /// The profiler that wrote a capture.

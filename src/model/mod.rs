@@ -23,7 +23,7 @@ pub use graph::{GraphNode, GraphTensor};
 pub use host::{
     EventId, Host, HostEvent, Layer, ThreadId, gpu_call, is_graph_launch, is_released_by_host,
 };
-pub use info::{Files, Format, Group, Info, group_hash};
+pub use info::{Files, Format, Group, Info, PipelineSchedule, group_hash};
 pub use memory::{Allocation, Memory, MemorySample};
 pub use missing::Missing;
 pub use names::{Detail, DetailId, Name, Names, StackId};

@@ -59,6 +59,10 @@ pub struct Range {
     pub span: Span,
     pub name: Name,
     pub place: Place,
+    /// The mstx domain of a range on the host, such as `Module`.
+    pub domain: Name,
+    /// Shared by a range on the host and the same range on a stream. Only databases have it.
+    pub correlation: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -34,6 +34,13 @@ impl Database {
         Self::open(staged, path)
     }
 
+    /// `fill` writes a database into an empty file, which is then changed further.
+    pub fn filled(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<Self> {
+        let staged = Staged::bytes(path, &[])?;
+        fill(staged.temporary_path())?;
+        Self::open(staged, path)
+    }
+
     fn open(staged: Staged, path: &Path) -> Result<Self> {
         let open = || {
             let connection = connect(staged.temporary_path())?;
@@ -88,7 +95,14 @@ impl Database {
         Ok(self.staged)
     }
 
-    fn execute(&self, sql: &str) -> Result<()> {
+    /// Runs one statement for each row of arguments.
+    pub fn execute_each(&self, sql: &str, mut rows: impl Iterator<Item = Vec<Cell>>) -> Result<()> {
+        let insert = self.connection.prepare(sql).map_err(|cause| unusable(&self.path, cause))?;
+        let mut statement = Appender { insert, path: &self.path };
+        rows.try_for_each(|row| statement.push(row))
+    }
+
+    pub fn execute(&self, sql: &str) -> Result<()> {
         self.connection.execute_batch(sql).map_err(|cause| unusable(&self.path, cause))
     }
 }

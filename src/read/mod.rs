@@ -14,6 +14,7 @@ mod limits;
 pub mod lines;
 mod load;
 mod memory_tables;
+pub mod nsight;
 pub mod onboard;
 pub mod operators;
 pub mod raw;

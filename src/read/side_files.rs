@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::input::{COPY_AGAIN, InputFile};
 use crate::base::error::file_error;
-use crate::model::{Format, Group, Info, group_hash};
+use crate::model::{Format, Group, Info, PipelineSchedule, group_hash};
 
 pub fn parse(file: &InputFile) -> Result<Value> {
     let invalid =
@@ -74,6 +74,11 @@ pub fn apply_metadata(key: &str, value: &Value, info: &mut Info) {
             let sizes = entries.iter().filter(|(name, _)| name.ends_with("_size"));
             info.parallelism =
                 sizes.filter_map(|(name, size)| Some((name.clone(), unsigned(size)?))).collect();
+        }
+        "pp_info" => {
+            let kind = value["pp_type"].as_str().unwrap_or_default().to_lowercase();
+            let micro_batches = unsigned(&value["microbatch_num"]);
+            info.schedule = Some(PipelineSchedule { kind, micro_batches });
         }
         "parallel_group_info" => {
             info.groups = entries.iter().map(|(id, entry)| group(id, entry)).collect()

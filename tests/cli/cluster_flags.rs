@@ -44,9 +44,9 @@ fn each_mode_leaves_out_the_other_ones_file() {
 fn what_cannot_be_done_is_refused_and_nothing_is_written() {
     let job = pair();
     let cases: [(&[&str], i32, &[&str]); 9] = [
-        (&["-m", "mstx_sum"], 2, &["mstx_sum is not supported"]),
+        (&["-m", "mstx_sum"], 1, &["no rank has mstx ranges", "mstx=True"]),
         (&["-m", "nonsense"], 2, &["no mode", "hccl_sum"]),
-        (&["-m", "hccl_sum", "--export_type", "notebook"], 2, &["notebook is not supported"]),
+        (&["-m", "calibrate_npu_gpu"], 2, &["--baseline_profiling_path"]),
         (&["--rank_list", "1,5"], 2, &["rank 5", "0-1"]),
         (&["--rank_list", "one"], 2, &["--rank_list"]),
         (&["--step_id", "9"], 2, &["no step 9", "its steps are 1"]),

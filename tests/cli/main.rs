@@ -10,6 +10,7 @@ mod advisor_steps;
 mod advisor_support;
 mod cluster_expected;
 mod cluster_flags;
+mod cluster_modes;
 mod cluster_ranks;
 mod cluster_support;
 mod compare;

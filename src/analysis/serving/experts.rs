@@ -8,6 +8,7 @@ use crate::analysis::{Analysis, tensors};
 use crate::base::stats::{ratio, round_to};
 use crate::base::time::Nanos;
 use crate::config::Config;
+use crate::model::{Profile, Tensors};
 
 /// In the mean step.
 #[derive(Clone, Copy, Debug, Default, Serialize, schemars::JsonSchema)]
@@ -21,6 +22,15 @@ pub struct ExpertLoad {
 }
 
 impl ExpertLoad {
+    /// The tokens of one product. They are one matrix, or several before the stacked weights.
+    pub fn rows(profile: &Profile, inputs: Tensors) -> Option<u64> {
+        let inputs = tensors(profile, inputs)?;
+        let matrices = inputs.iter().take_while(|it| it.dims.len() == 2).count();
+        let are_tokens = inputs.get(matrices).is_some_and(|next| next.dims.len() > 2);
+        let tokens = &inputs[..if are_tokens { matrices.max(1) } else { 1 }];
+        tokens.iter().try_fold(0, |sum: u64, it| sum.checked_add(*it.dims.first()?))
+    }
+
     pub fn of(analysis: &Analysis, config: &Config) -> Option<Self> {
         let profile = analysis.profile;
         let mut experts = NameMatcher::of_list(&profile.names, &config.serving.expert_kernels);
@@ -34,7 +44,7 @@ impl ExpertLoad {
             }
         }
         let rows = calls.into_iter().filter_map(|((group, inputs), count)| {
-            Some((group, *tensors(profile, inputs)?.first()?.dims.first()?, count))
+            Some((group, Self::rows(profile, inputs)?, count))
         });
         let mut rows = Vec::from_iter(rows);
         rows.sort_unstable();

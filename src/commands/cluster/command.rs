@@ -9,19 +9,19 @@ use serde::Serialize;
 use super::conclusion::Conclusion;
 use super::destination::{Destination, Export};
 use super::mode::{Mode, Work};
-use super::rank_filter::RankFilter;
-use super::recipes::{self, Options, RankStats, Recipe};
-use super::tables::{Collector, Parts};
+use super::preview::Preview;
+use super::rank_filter::{RankFilter, ensure_one_run};
+use super::recipes::{self, Options, Profiles, RankStats, Recipe, RecipeOutput, Run};
+use super::tables::{Collector, Forms, Parts};
 use crate::base::error::{file_error, usage_error};
-use crate::base::table::Table;
 use crate::base::text::{Text, text};
 use crate::checks;
 use crate::digest::{Inputs, Settings};
-use crate::job::mixed_runs;
 use crate::job::rank_summary::RankSummaries;
 use crate::job::summary::Timeline;
 use crate::model::Warning;
 use crate::model::tables::Tables;
+use crate::read::FileKind;
 
 const SCHEMA_VERSION: u32 = 1;
 const OUTPUT_FOLDER: &str = "cluster_analysis_output";
@@ -50,17 +50,12 @@ pub struct Report {
     pub warnings: Vec<Warning>,
     #[serde(flatten)]
     pub conclusion: Option<Conclusion>,
-    /// A recipe's first table.
     #[serde(skip)]
-    pub preview: Option<Table>,
+    pub preview: Preview,
     pub files: Vec<String>,
 }
 
 pub fn run(request: &Request) -> Result<Report> {
-    if request.export == Some(Export::Notebook) {
-        let remedy = "use --export_type text, and load the CSV files in your notebook";
-        return Err(usage_error("--export_type notebook is not supported", remedy));
-    }
     let mode = request.mode.name;
     let mut report = Report { schema_version: SCHEMA_VERSION, mode, ..Report::default() };
     let files = match request.mode.work {
@@ -82,6 +77,14 @@ fn write_tables(
     let (mut summaries, mut collector) = (RankSummaries::default(), Collector::new(parts)?);
     let (mut filter, mut added) = (RankFilter::new(request, request.path), Ok(()));
     let inputs = Inputs::find(request.path)?.of_ranks(request.ranks)?;
+    let has = |kinds: &[FileKind]| match &inputs {
+        Inputs::Profiles(found) => {
+            found.captures.iter().any(|it| kinds.iter().any(|&kind| it.has(kind)))
+        }
+        Inputs::Digests { .. } => false,
+    };
+    let (has_database, has_text) =
+        (has(&[FileKind::Analysis]), has(&[FileKind::StepTable, FileKind::Traffic]));
     let warnings = inputs.for_each_table(request.settings, |identity, mut tables| {
         let Some(rank) = filter.accept(&identity, tables.steps.iter().map(|row| row.id)) else {
             return;
@@ -112,16 +115,19 @@ fn write_tables(
         )));
     }
 
-    let as_input =
-        recipe_folder.is_some() || summaries.ranks.iter().all(|m| m.identity.from_database);
-    let export = request.export.unwrap_or(if as_input { Export::Db } else { Export::Text });
-    let folder = request.folder(recipe_folder.filter(|_| export == Export::Text));
-    let mut destination = Destination::new(&folder, export)?;
-    let for_viewer = export == Export::Text && recipe_folder.is_none();
-    report.warnings.extend(match for_viewer {
-        true => collector.write_files(job, request.path, &mut destination)?,
-        false => collector.write_rows(job, request.path, &mut destination)?,
-    });
+    // The viewer's tables come in each form that the ranks have.
+    let from_database = summaries.ranks.iter().all(|it| it.identity.from_database);
+    let (as_database, as_text) = match request.export {
+        Some(export) => (export == Export::Db, export != Export::Db),
+        None if recipe_folder.is_some() => (true, false),
+        None => (from_database || has_database, !from_database || has_text),
+    };
+    let folder = request.folder(recipe_folder.filter(|_| as_text));
+    let mut destination =
+        Destination::new(&folder, if as_database { Export::Db } else { Export::Text })?;
+    let for_viewer = as_text && recipe_folder.is_none();
+    let forms = Forms { files: for_viewer, rows: as_database || !for_viewer };
+    report.warnings.extend(collector.write(job, request.path, forms, &mut destination)?);
     let conclusion = Conclusion::of(job, request.settings.config);
     (report.summary, report.conclusion) = (conclusion.summary(), Some(conclusion));
     let viewers_copy = folder.with_file_name(VIEWERS_COPY);
@@ -131,13 +137,10 @@ fn write_tables(
             "MindStudio Insight 在此文件中缓存了之前的表；删除该文件后才能看到新结果"
         )));
     }
+    if request.export == Some(Export::Notebook) {
+        destination.notebook(report.mode, &report.summary, parts.chart())?;
+    }
     destination.publish()
-}
-
-fn ensure_one_run(summaries: &RankSummaries, path: &Path) -> Result<()> {
-    let Some(mixed) = mixed_runs(&summaries.identities()).pop() else { return Ok(()) };
-    let cause = format_args!("it holds more than one job: {}", mixed.message.en);
-    Err(file_error(path, cause, "pass the folder of one run, or choose its ranks with --rank_list"))
 }
 
 fn keep_step(tables: &mut Tables, step: i64) {
@@ -147,6 +150,36 @@ fn keep_step(tables: &mut Tables, step: i64) {
 }
 
 fn run_recipe(request: &Request, recipe: &Recipe, report: &mut Report) -> Result<Vec<PathBuf>> {
+    let (export, own_folder) =
+        (request.export.unwrap_or(Export::Db), request.folder(Some(recipe.folder)));
+    let output = match recipe.run {
+        Run::OnDigests(run) => run_on_digests(request, recipe, run, report)?,
+        Run::OnProfiles(run) => {
+            let (folder, warnings) = (own_folder.clone(), &mut report.warnings);
+            run(&mut Profiles { request, export, folder, warnings })?
+        }
+    };
+    let RecipeOutput { summary, preview, tables, unit, files } = output;
+    // A recipe of files alone leaves the database as it is.
+    let mut destination = match export == Export::Db && !tables.is_empty() {
+        true => Destination::new(&request.folder(None), Export::Db)?,
+        false => Destination::new(&own_folder, Export::Text)?,
+    };
+    tables.into_iter().try_for_each(|table| destination.table(table, unit))?;
+    destination.adopt(files);
+    if export == Export::Notebook {
+        destination.notebook(recipe.name, &summary, recipe.chart)?;
+    }
+    (report.summary, report.preview) = (summary, preview);
+    destination.publish()
+}
+
+fn run_on_digests(
+    request: &Request,
+    recipe: &Recipe,
+    run: fn(&recipes::Input) -> Result<RecipeOutput>,
+    report: &mut Report,
+) -> Result<RecipeOutput> {
     let baseline = match (&request.options.baseline, recipe.needs_baseline()) {
         (Some(path), true) => Some(gather(request, path, recipe, report)?),
         (None, true) => {
@@ -160,24 +193,14 @@ fn run_recipe(request: &Request, recipe: &Recipe, report: &mut Report) -> Result
     report.warnings.extend(job.missing_ranks_warning().filter(|_| request.ranks.is_empty()));
     let baseline_jobs = baseline.as_ref().map(|(summaries, _)| summaries.jobs());
     let baseline = baseline_jobs.as_ref().zip(baseline.as_ref());
-    let output = (recipe.run)(&recipes::Input {
+    run(&recipes::Input {
         path: request.path,
         job,
         ranks: &ranks,
         baseline: baseline.map(|(jobs, (_, ranks))| (&jobs[0], ranks)),
         step: request.step,
         options: request.options,
-    })?;
-
-    let export = request.export.unwrap_or(Export::Db);
-    let folder = request.folder((export == Export::Text).then_some(recipe.folder));
-    let mut destination = Destination::new(&folder, export)?;
-    for (name, table) in &output.tables {
-        destination.table(*name, table)?;
-    }
-    report.summary = output.summary;
-    report.preview = output.tables.into_iter().next().map(|(_, table)| table);
-    destination.publish()
+    })
 }
 
 fn gather(

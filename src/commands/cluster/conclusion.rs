@@ -6,8 +6,6 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::command::Report;
-use crate::base::stats::round_to;
-use crate::base::table::{Cell, Table};
 use crate::base::text::{Language, Text, counted, ranges, text};
 use crate::base::time::Nanos;
 use crate::checks::{CheckId, CheckResult, Checked, Finding, Status, check_job};
@@ -15,11 +13,9 @@ use crate::commands::findings::Entry;
 use crate::config::Config;
 use crate::job::replay::JobReplay;
 use crate::job::{Job, links};
-use crate::output::terminal::{BOLD, DIM, paint, paint_lines, table, wrap, written};
+use crate::output::terminal::{BOLD, paint_lines, wrap, written};
 
 const FINDINGS_SHOWN: usize = 5;
-const PREVIEW_ROWS: usize = 8;
-const PREVIEW_COLUMNS: usize = 7;
 
 #[derive(Serialize, schemars::JsonSchema)]
 pub struct Conclusion {
@@ -99,26 +95,7 @@ impl Report {
             self.summary.clone().then(if self.partial { partial } else { Text::default() });
         let mut out = paint_lines(BOLD, &wrap("", summary.get(language)));
         out.extend(self.conclusion.as_ref().map(|conclusion| conclusion.render(language)));
-        let table = self.preview.as_ref().filter(|table| !table.rows.is_empty());
-        out.extend(table.map(|table| preview(table, language)));
+        out += &self.preview.render(language);
         out + &written(&Vec::from_iter(self.files.iter().map(PathBuf::from)), language)
     }
-}
-
-fn preview(full: &Table, language: Language) -> String {
-    let mut shown = Table::new(full.headers.iter().take(PREVIEW_COLUMNS));
-    for row in full.rows.iter().take(PREVIEW_ROWS) {
-        shown.push(row.iter().take(PREVIEW_COLUMNS).map(|cell| match cell {
-            Cell::Number(value) => round_to(*value, 2).into(),
-            other => other.clone(),
-        }));
-    }
-    let (rows, columns) = (full.rows.len(), full.headers.len());
-    let note = text!(
-        "… the whole table has {rows} × {columns} cells",
-        "……完整的表共 {rows} 行 {columns} 列"
-    );
-    let is_cut = rows > PREVIEW_ROWS || columns > PREVIEW_COLUMNS;
-    let note = is_cut.then(|| format!("  {}\n", paint(DIM, note.get(language))));
-    format!("\n{}{}", table(&shown, 2), note.unwrap_or_default())
 }

@@ -5,12 +5,17 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::ValueEnum;
 
+use super::notebook;
+use super::recipes::NamedTable;
 use crate::base::error::file_error;
 use crate::base::table::{Cell, Table};
+use crate::base::text::Text;
+use crate::base::time::Timestamp;
 use crate::output::csv;
 use crate::output::database::Database;
 use crate::output::file::Staged;
 use crate::output::lock::FolderLock;
+use crate::output::workbook::{self, Sheet};
 
 const DATABASE: &str = "cluster_analysis.db";
 /// The tables that MindStudio Insight reads together.
@@ -27,11 +32,18 @@ const VIEWER_TABLES: [&str; 8] = [
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Export {
+    /// Tables in cluster_analysis.db
     Db,
+    /// CSV and JSON files, or a workbook for each rank
     Text,
-    /// Named only to be refused in plain words.
-    #[value(hide = true)]
+    /// CSV files, and a Jupyter notebook that shows them
     Notebook,
+}
+
+#[derive(Clone, Copy)]
+pub enum TimeUnit {
+    Micros,
+    Millis,
 }
 
 /// A table's name in the database, and that of its CSV file.
@@ -78,32 +90,61 @@ impl Destination {
         }
     }
 
-    /// A recipe's table, even an empty one. In a CSV file, nanoseconds become microseconds.
-    pub fn table(&mut self, TableName(name, file): TableName, table: &Table) -> Result<()> {
+    /// A recipe's table, even an empty one. In a CSV file, columns such as `MeanNs` are in `unit`.
+    pub fn table(
+        &mut self,
+        NamedTable { name, file, table }: NamedTable,
+        unit: TimeUnit,
+    ) -> Result<()> {
         let Some(database) = &self.database else {
+            if file.ends_with(".xlsx") {
+                let bytes = workbook::build(&[Sheet::new("Sheet1", table)])?.save_to_buffer()?;
+                return self.file(&file, |out| Ok(out.write_all(&bytes)?));
+            }
+            let (suffix, nanos_in_one) = match unit {
+                TimeUnit::Micros => ("(Us)", 1e3),
+                TimeUnit::Millis => ("(Ms)", 1e6),
+            };
             let in_nanos: Vec<bool> = table.headers.iter().map(|h| h.ends_with("Ns")).collect();
             let convert = |(cell, &in_nanos): (&Cell, &bool)| match *cell {
-                Cell::Integer(nanos) if in_nanos => Cell::Number(nanos as f64 / 1e3),
-                Cell::Number(nanos) if in_nanos => Cell::Number(nanos / 1e3),
+                // A date has more digits than a double holds.
+                Cell::Integer(nanos) if in_nanos && nanos > 1 << 53 => Timestamp(nanos).into(),
+                Cell::Integer(nanos) if in_nanos => Cell::Number(nanos as f64 / nanos_in_one),
+                Cell::Number(nanos) if in_nanos => Cell::Number(nanos / nanos_in_one),
                 _ => cell.clone(),
             };
             let rows =
                 table.rows.iter().map(|row| Ok(row.iter().zip(&in_nanos).map(convert).collect()));
             let headers = table.headers.iter().map(|header| match header.strip_suffix("Ns") {
-                Some(stem) => format!("{stem}(Us)"),
+                Some(stem) => format!("{stem}{suffix}"),
                 None => header.clone(),
             });
-            return self.file(file, |out| csv::write(out, headers, rows));
+            return self.file(&file, |out| csv::write(out, headers, rows));
         };
-        let cells = |column: usize| table.rows.iter().map(move |row| &row[column]);
+        let Table { headers, rows } = table;
+        let cells = |column: usize| rows.iter().map(move |row| &row[column]);
         let kind = |column| match cells(column).find(|cell| **cell != Cell::Empty) {
             Some(Cell::Integer(_)) => "INTEGER",
             Some(Cell::Number(_)) => "REAL",
             _ => "TEXT",
         };
         let columns: Vec<_> =
-            table.headers.iter().zip(0..).map(|(h, at)| (h.as_str(), kind(at))).collect();
-        database.replace(name, &columns, table.rows.iter().cloned().map(Ok))
+            headers.iter().zip(0..).map(|(h, at)| (h.as_str(), kind(at))).collect();
+        database.replace(&name, &columns, rows.into_iter().map(Ok))
+    }
+
+    /// Files that were written elsewhere, to be published with the rest.
+    pub fn adopt(&mut self, files: Vec<Staged>) {
+        self.files.extend(files);
+    }
+
+    /// For the CSV files so far.
+    pub fn notebook(&mut self, mode: &str, summary: &Text, chart: &str) -> Result<()> {
+        let names = self.files.iter().filter_map(|it| it.path().strip_prefix(&self.folder).ok());
+        let names = names.map(|name| name.to_string_lossy().into_owned());
+        let names = Vec::from_iter(names.filter(|name| name.ends_with(".csv")));
+        let content = notebook::build(mode, &summary.en, &names, chart);
+        self.file(notebook::FILE_NAME, |out| Ok(writeln!(out, "{content:#}")?))
     }
 
     pub fn file(

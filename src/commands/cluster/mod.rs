@@ -4,6 +4,8 @@ mod command;
 mod conclusion;
 mod destination;
 mod mode;
+mod notebook;
+mod preview;
 mod rank_filter;
 mod recipes;
 mod tables;

@@ -46,10 +46,7 @@ impl Mode {
     pub fn find(name: &str) -> Result<Self> {
         let wanted = name.replace('-', "_");
         Self::all().find(|mode| mode.name == wanted).ok_or_else(|| {
-            let cause = match recipes::UNSUPPORTED.contains(&wanted.as_str()) {
-                true => format!("the recipe {wanted} is not supported; the Python tool has it"),
-                false => format!("there is no mode {name:?}"),
-            };
+            let cause = format_args!("there is no mode {name:?}");
             usage_error(cause, format_args!("the modes are {}", Self::names()))
         })
     }

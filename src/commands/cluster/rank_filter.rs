@@ -9,6 +9,7 @@ use super::Request;
 use crate::base::error::{file_error, usage_error};
 use crate::base::text::{Text, ranges};
 use crate::job::summary::Identity;
+use crate::job::{RankSummaries, mixed_runs};
 use crate::model::Warning;
 
 /// Filters ranks by `--rank_list`, and reports duplicates and missing ranks.
@@ -73,4 +74,10 @@ impl<'a> RankFilter<'a> {
             }
         }
     }
+}
+
+pub fn ensure_one_run(summaries: &RankSummaries, path: &Path) -> Result<()> {
+    let Some(mixed) = mixed_runs(&summaries.identities()).pop() else { return Ok(()) };
+    let cause = format_args!("it holds more than one job: {}", mixed.message.en);
+    Err(file_error(path, cause, "pass the folder of one run, or choose its ranks with --rank_list"))
 }

@@ -20,6 +20,7 @@ pub struct StepFigures {
 }
 
 /// The time during which exactly these kinds of group, such as `dp` and `tp`, were in a collective.
+/// A group without metadata is a kind of its own.
 pub struct Communicating {
     pub kinds: Vec<String>,
     pub time: Nanos,
@@ -90,17 +91,16 @@ fn figures(analysis: &Analysis, step: &Step, collectives: &[&Collective]) -> Ste
 
 /// Divides the time in collectives so that any union of kinds is a plain sum.
 fn communicating(analysis: &Analysis, collectives: &[&Collective]) -> Vec<Communicating> {
-    let mut by_kind: BTreeMap<&str, Vec<Span>> = BTreeMap::new();
+    let mut by_kind: BTreeMap<String, Vec<Span>> = BTreeMap::new();
     for collective in collectives.iter().filter(|_| !analysis.profile.device.unordered) {
-        if let Some(group) = analysis.profile.group_of(collective) {
-            by_kind.entry(&group.name).or_default().push(collective.task.span);
-        }
+        let kind = analysis.profile.group_label(collective);
+        by_kind.entry(kind).or_default().push(collective.task.span);
     }
     let mut parts = vec![(Vec::new(), Intervals::from_iter(by_kind.values().flatten().copied()))];
     for (kind, spans) in by_kind {
         let active = Intervals::from_iter(spans);
         let split = |(kinds, time): (Vec<String>, Intervals)| {
-            let with_it = [&kinds[..], &[kind.to_owned()]].concat();
+            let with_it = [&kinds[..], std::slice::from_ref(&kind)].concat();
             [(with_it, time.intersect(&active)), (kinds, time.subtract(&active))]
         };
         parts = parts.into_iter().flat_map(split).filter(|(_, time)| !time.is_empty()).collect();

@@ -133,6 +133,7 @@ pub fn complete_info(info: &mut Info, recorded: Info) {
     }
     info.from_database = recorded.from_database;
     info.rank = info.rank.or(recorded.rank);
+    info.schedule = info.schedule.take().or(recorded.schedule);
     info.device = info.device.or(recorded.device);
     info.host_name = info.host_name.take().or(recorded.host_name);
     info.host_uid = recorded.host_uid;

@@ -112,7 +112,14 @@ fn join(source: Unified, purpose: Purpose) -> (Tasks, Vec<i64>) {
         } else if is_range {
             let name = task.correlation.and_then(|id| range_names.get(&id).copied());
             let place = Place::Stream { device: task.device, stream: task.stream };
-            ranges.push(Range { span: task.span, name: name.unwrap_or_default(), place });
+            let (name, domain) = (name.unwrap_or_default(), Name::default());
+            ranges.push(Range {
+                span: task.span,
+                name,
+                place,
+                domain,
+                correlation: task.correlation,
+            });
         } else if let Some(&index) = task.correlation.and_then(|id| by_connection.get(&id)) {
             let collective = &mut device.collectives[index].task;
             collective.device = collective.device.or(task.device);
@@ -150,12 +157,14 @@ fn for_each_task(source: Unified, mut visit: impl FnMut(Task, Name, Option<i64>,
 /// The mstx ranges and marks on the host, and their names by the connection id of their tasks.
 fn host_ranges(source: Unified) -> (Vec<Range>, FxHashMap<u32, Name>) {
     let (mut ranges, mut names) = (Vec::new(), FxHashMap::default());
-    let columns = ["startNs", "endNs", "message", "globalTid", "connectionId"];
-    source.database.for_each_row("MSTX_EVENTS", columns, |[start, end, message, thread, link]| {
+    let columns = ["startNs", "endNs", "message", "globalTid", "connectionId", "domainId"];
+    source.database.for_each_row("MSTX_EVENTS", columns, |fields| {
+        let [start, end, message, thread, link, domain] = fields;
         let (span, name) = (start.until(end).or(start.until(start))?, source.name(message));
         let tid = thread.integer().unwrap_or(0) as u32;
-        ranges.push(Range { span, name, place: Place::Thread(tid.into()) });
-        names.extend(connection(link).map(|id| (id, name)));
+        let (place, correlation) = (Place::Thread(tid.into()), connection(link));
+        ranges.push(Range { span, name, place, domain: source.name(domain), correlation });
+        names.extend(correlation.map(|id| (id, name)));
         Some(())
     });
     (ranges, names)

@@ -88,6 +88,7 @@ pub fn read(
                 name: source.name(kind),
                 role: role.unwrap_or_default(),
                 plane: plane.id().unwrap_or(0),
+                position: from.id().and_then(|it| it.try_into().ok()),
                 peer: remote_peer(from.id(), to.id()),
                 bytes: size.integer().unwrap_or(0).max(0) as u64,
                 transport: transport_of(transport),

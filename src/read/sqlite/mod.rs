@@ -10,7 +10,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, anyhow};
@@ -132,6 +132,16 @@ impl Database {
             };
             file_error(&self.path, format_args!("the database cannot be read: {cause}"), COPY_AGAIN)
         })?
+    }
+
+    /// Fills an empty file with all tables, and with what a journal holds.
+    pub fn copy_into(&self, target: &Path) -> Result<()> {
+        let target = target.as_os_str().as_encoded_bytes();
+        let copy = || self.storage.connect()?.execute("VACUUM INTO CAST(? AS TEXT)", [target]);
+        copy().map(drop).map_err(|cause| {
+            let remedy = format_args!("make room in the output folder, or {COPY_AGAIN}");
+            file_error(&self.path, format_args!("the database cannot be copied: {cause}"), remedy)
+        })
     }
 
     /// The inner error is that of `visit`.

@@ -263,7 +263,9 @@ impl<'a> Collector<'a> {
 
     fn range(&mut self, event: &Event, span: Span, place: Place) {
         let name = self.name(event.name());
-        self.lanes.ranges.push((lane_part(event.pid()), Range { span, name, place }));
+        let domain = self.cell(event.arg("domain").unwrap_or_default());
+        let range = Range { span, name, place, domain, correlation: None };
+        self.lanes.ranges.push((lane_part(event.pid()), range));
     }
 
     fn call(&mut self, event: &Event, span: Span, args: &Args, level: Value) {
@@ -288,7 +290,7 @@ impl<'a> Collector<'a> {
             return;
         };
         let arg = |key| event.arg(key).unwrap_or_default();
-        let lane = lane(event);
+        let (lane, from) = (lane(event), id(arg("src rank")));
         let task = PlaneTask {
             span,
             name: self.name(event.name()),
@@ -296,7 +298,8 @@ impl<'a> Collector<'a> {
             plane: lane.tid as u32,
             stream: id(arg("stream id")),
             notify: arg("notify_id").unsigned().and_then(notify_id),
-            peer: remote_peer(id(arg("src rank")), id(arg("dst rank"))),
+            position: from.and_then(|it| it.try_into().ok()),
+            peer: remote_peer(from, id(arg("dst rank"))),
             bytes: arg("size(Byte)").unsigned().unwrap_or(0),
             transport: self.name(arg("transport type")),
             link: self.name(arg("link type")),

@@ -8,11 +8,19 @@ use super::{Call, Input, RecipeOutput, calls, last_and_first};
 use crate::analysis::Cause;
 use crate::base::error::usage_error;
 use crate::base::table::{Table, row};
-use crate::base::text::{Text, percent, ranges, text};
+use crate::base::text::{Phrase, Text, percent, ranges, text};
+use crate::commands::cluster::preview::{Column, DURATION, NAME, Preview, Unit};
 use crate::job::{Job, differences};
 
 /// Calls that differ by less than this share of the longest have no slow rank.
 const EVEN_WITHIN: f64 = 0.05;
+
+const SHOWN: [Column; 4] = [
+    Column("communicationOp", Unit::Plain, NAME),
+    Column("duration(us)", Unit::Us, DURATION),
+    Column("slowRankId", Unit::Plain, Phrase("last rank", "最晚的 rank")),
+    Column("fastRankId", Unit::Plain, Phrase("first rank", "最早的 rank")),
+];
 
 pub fn run(input: &Input) -> Result<RecipeOutput> {
     let job = input.job;
@@ -32,7 +40,7 @@ pub fn run(input: &Input) -> Result<RecipeOutput> {
         "startTime(us) endTime(us) duration(us) communicationOp slowRankId fastRankId reason"
             .split(' '),
     );
-    let mut summary = None;
+    let (mut summary, mut reasons) = (None, Vec::new());
     for (Call { duration: length, at, .. }, collective) in own {
         let [last, first] = last_and_first(&calls(job, collective));
         let uneven = (first.duration - last.duration).share_of(first.duration) >= EVEN_WITHIN;
@@ -54,10 +62,14 @@ pub fn run(input: &Input) -> Result<RecipeOutput> {
                 "The longest collective of rank {id} is {name}, at {length}.",
                 "rank {id} 耗时最长的通信算子是 {name}，耗时 {length}。"
             )
-            .then(reason)
+            .then(reason.clone())
         });
+        reasons.push(reason);
     }
-    let output = RecipeOutput::new(summary.unwrap_or_default());
+    let output = RecipeOutput::new(
+        summary.unwrap_or_default(),
+        Preview::first_rows(&table, &SHOWN).with_notes(&reasons),
+    );
     Ok(output.table("CommunicationBottleneck", "communication_bottleneck.csv", table))
 }
 

@@ -8,7 +8,10 @@ use super::spread::Spread;
 use super::{Input, RecipeOutput};
 use crate::base::stats::{median, ratio, round_to};
 use crate::base::table::{Table, row};
-use crate::base::text::{percent, text};
+use crate::base::text::{Phrase, percent, text};
+use crate::commands::cluster::preview::{
+    CALLS, Column, LONGEST, MEAN, NAME, Preview, RANK, TOTAL, Unit,
+};
 
 /// One rank's calls of one name.
 struct Calls<'a> {
@@ -16,6 +19,16 @@ struct Calls<'a> {
     spread: Spread,
     durations: &'a [i64],
 }
+
+const SHOWN: [Column; 7] = [
+    Column("name", Unit::Plain, NAME),
+    Column("rank", Unit::Plain, RANK),
+    Column("totalCount", Unit::Plain, CALLS),
+    Column("totalTimeNs", Unit::Ns, TOTAL),
+    Column("durationRatio", Unit::Percent, Phrase("share", "占比")),
+    Column("averageNs", Unit::Ns, MEAN),
+    Column("maxNs", Unit::Ns, LONGEST),
+];
 
 pub fn run(input: &Input) -> Result<RecipeOutput> {
     let mut by_name: BTreeMap<&str, Vec<Calls>> = BTreeMap::new();
@@ -77,7 +90,8 @@ pub fn run(input: &Input) -> Result<RecipeOutput> {
         "{name} takes the most time: {time} over all ranks, {share} of the time in CANN calls.",
         "{name} 耗时最多：所有 rank 合计 {time}，占 CANN 接口总耗时的 {share}。"
     );
-    Ok(RecipeOutput::new(summary).table("CannApiSum", "all_stats.csv", overall).table(
+    let preview = Preview::largest_rows(&by_rank, "totalTimeNs", &SHOWN);
+    Ok(RecipeOutput::new(summary, preview).table("CannApiSum", "all_stats.csv", overall).table(
         "CannApiSumRank",
         "rank_stats.csv",
         by_rank,

@@ -4,11 +4,15 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::spread::{Durations, Spread, overall_and_by_rank, table};
+use super::spread::{Durations, Spread, overall_and_by_rank, preview, table};
 use super::{Input, RecipeOutput, calls, group_name, last_and_first};
 use crate::base::table::{Table, row};
-use crate::base::text::text;
+use crate::base::text::{Phrase, text};
 use crate::base::time::Nanos;
+use crate::commands::cluster::preview::{Column, RANK, Unit};
+
+const SHOWN: [Column; 2] =
+    [Column("OpType", Unit::Plain, Phrase("type", "类型")), Column("Rank", Unit::Plain, RANK)];
 
 pub fn run(input: &Input) -> Result<RecipeOutput> {
     let job = input.job;
@@ -38,9 +42,10 @@ pub fn run(input: &Input) -> Result<RecipeOutput> {
         names.push(row![name, format!("{:03}", hash % 1000), users.join(";")]);
     }
     let longest = table(&["OpName"], &["MinRank", "MaxRank"], longest);
-    Ok(RecipeOutput::new(summary)
+    let by_rank = table(&["OpType"], &["Rank"], by_rank);
+    Ok(RecipeOutput::new(summary, preview(&by_rank, &SHOWN))
         .table("HcclAllRankStats", "all_stats.csv", table(&["OpType"], &[], overall))
-        .table("HcclPerRankStats", "rank_stats.csv", table(&["OpType"], &["Rank"], by_rank))
+        .table("HcclPerRankStats", "rank_stats.csv", by_rank)
         .table("HcclTopOpStats", "top_op_stats.csv", longest)
         .table("HcclGroupNameMap", "group_name_map.csv", names))
 }

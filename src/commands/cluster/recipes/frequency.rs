@@ -4,10 +4,16 @@ use anyhow::Result;
 
 use super::{Input, RecipeOutput};
 use crate::base::table::{Table, row};
-use crate::base::text::{ranges, text};
+use crate::base::text::{Phrase, ranges, text};
+use crate::commands::cluster::preview::{Column, Preview, RANK, Unit};
 
 /// What an AI Core drops to when it has nothing to do.
 const IDLE_MEGAHERTZ: u32 = 800;
+
+const SHOWN: [Column; 2] = [
+    Column("rankId", Unit::Plain, RANK),
+    Column("aicoreFrequency", Unit::Plain, Phrase("MHz", "MHz")),
+];
 
 pub fn run(input: &Input) -> Result<RecipeOutput> {
     let mut highest: Vec<u32> =
@@ -41,7 +47,7 @@ pub fn run(input: &Input) -> Result<RecipeOutput> {
             "rank {list} 的频率偏离了正常的 {usual} MHz。"
         ),
     };
-    Ok(RecipeOutput::new(summary)
+    Ok(RecipeOutput::new(summary, Preview::first_rows(&abnormal, &SHOWN))
         .table("AbnormalFrequencyRanks", "abnormal_frequency_ranks.csv", abnormal)
         .table("FreeFrequencyRanks", "free_frequency_ranks.csv", idling))
 }

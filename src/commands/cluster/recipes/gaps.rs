@@ -7,9 +7,17 @@ use anyhow::Result;
 use super::{Input, RecipeOutput};
 use crate::base::error::usage_error;
 use crate::base::table::{Table, row};
-use crate::base::text::{Text, text};
+use crate::base::text::{Phrase, Text, text};
 use crate::base::time::Nanos;
+use crate::commands::cluster::preview::{Column, Preview, RANK, Unit};
 use crate::job::summary::{Gap, MAX_GAPS, MAX_GAPS_OF_A_STEP};
+
+const SHOWN: [Column; 4] = [
+    Column("rankId", Unit::Plain, RANK),
+    Column("duration(us)", Unit::Us, Phrase("idle", "空闲")),
+    Column("pytorchIdleTime(us)", Unit::Us, Phrase("between operators", "算子间隔")),
+    Column("cannIdleTime(us)", Unit::Us, Phrase("between launches", "下发间隔")),
+];
 
 pub fn run(input: &Input) -> Result<RecipeOutput> {
     let (top, most) =
@@ -30,6 +38,7 @@ pub fn run(input: &Input) -> Result<RecipeOutput> {
         "rankId startTime(us) endTime(us) duration(us) pytorchIdleTime(us) cannIdleTime(us) reason"
             .split(' '),
     );
+    let reasons = Vec::from_iter(gaps.clone().map(|(_, gap)| reason(gap)));
     for (rank, gap) in gaps {
         let (start, end, length) =
             (gap.span.start.to_string(), gap.span.end.to_string(), gap.span.duration());
@@ -45,7 +54,8 @@ pub fn run(input: &Input) -> Result<RecipeOutput> {
             reason
         )
     });
-    Ok(RecipeOutput::new(summary.unwrap_or_default()).table(
+    let preview = Preview::largest_rows(&table, "duration(us)", &SHOWN).with_notes(&reasons);
+    Ok(RecipeOutput::new(summary.unwrap_or_default(), preview).table(
         "FreeAnalysis",
         "free_analysis.csv",
         table,

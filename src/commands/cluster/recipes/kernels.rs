@@ -2,10 +2,17 @@
 
 use anyhow::Result;
 
-use super::spread::{Durations, Spread, largest_sum_first, overall_and_by_rank, table};
+use super::spread::{Durations, Spread, largest_sum_first, overall_and_by_rank, preview, table};
 use super::{Input, RecipeOutput};
 use crate::base::table::row;
-use crate::base::text::{percent, text};
+use crate::base::text::{Phrase, percent, text};
+use crate::commands::cluster::preview::{Column, RANK, Unit};
+
+const SHOWN: [Column; 3] = [
+    Column("OpType", Unit::Plain, Phrase("type", "类型")),
+    Column("TaskType", Unit::Plain, Phrase("core", "核类型")),
+    Column("Rank", Unit::Plain, RANK),
+];
 
 pub fn run(input: &Input) -> Result<RecipeOutput> {
     let (mut by_type, mut by_name) = (Durations::new(), Vec::new());
@@ -36,7 +43,7 @@ pub fn run(input: &Input) -> Result<RecipeOutput> {
     );
     let columns = ["OpName", "OpType", "TaskType", "InputShapes"];
     let by_rank = table(&columns[1..3], &["Rank"], by_rank);
-    let output = RecipeOutput::new(summary)
+    let output = RecipeOutput::new(summary, preview(&by_rank, &SHOWN))
         .table("ComputeOpAllRankStats", "all_stats.csv", table(&columns[1..3], &[], overall))
         .table("ComputeOpPerRankStatsByOpType", "rank_stats_by_optype.csv", by_rank);
     if !input.options.by_name {

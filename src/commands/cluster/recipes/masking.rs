@@ -1,12 +1,24 @@
 //! `computational_op_masking`: how much of each kind of group's communication no kernel hides.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::{Input, RecipeOutput, steps};
 use crate::base::stats::round_to;
 use crate::base::table::{Table, row};
-use crate::base::text::{percent, text};
+use crate::base::text::{Phrase, percent, text};
 use crate::base::time::Nanos;
+use crate::commands::cluster::preview::{Column, Preview, RANK, STEP, Unit};
+
+const SHOWN: [Column; 6] = [
+    Column("parallelType", Unit::Plain, Phrase("group", "通信域")),
+    Column("rankId", Unit::Plain, RANK),
+    Column("stepId", Unit::Plain, STEP),
+    Column("totalCommunicationOperatorTime", Unit::Ns, Phrase("communication", "通信")),
+    Column("totalTimeWithoutCommunicationBlackout", Unit::Ns, Phrase("exposed", "未掩盖")),
+    Column("ratioOfUnmaskedCommunication", Unit::Share, Phrase("of the step", "占 step")),
+];
 
 pub fn run(input: &Input) -> Result<RecipeOutput> {
     let mut table = Table::new([
@@ -20,10 +32,11 @@ pub fn run(input: &Input) -> Result<RecipeOutput> {
         "ratioOfUnmaskedCommunication",
         "rankId",
     ]);
-    let mut worst = None;
+    let (mut worst, all_kinds) =
+        (None, input.options.kinds.clone().unwrap_or_else(|| every_kind(input)));
     for (rank, step) in steps(input.ranks) {
         let span = step.marked.unwrap_or(step.window);
-        for kinds in &input.options.kinds {
+        for kinds in &all_kinds {
             let is_wanted = |kind| kinds.contains(kind);
             let parts = step.communicating.iter().filter(|part| part.kinds.iter().any(is_wanted));
             let time: Nanos = parts.clone().map(|part| part.time).sum();
@@ -38,13 +51,36 @@ pub fn run(input: &Input) -> Result<RecipeOutput> {
             }
         }
     }
-    let remedy = "keep profiler_metadata.json with parallel_group_info, and name its groups in --parallel_types";
-    input.require(worst.is_some(), "collectives in groups of these kinds", remedy)?;
+    let (what, remedy) = match input.options.kinds {
+        Some(_) => (
+            "collectives in groups of these kinds",
+            "leave out --parallel_types to see the kinds; their names are in profiler_metadata.json",
+        ),
+        None => ("collectives on a timeline", "keep kernel_details.csv, the trace or the database"),
+    };
+    input.require(worst.is_some(), what, remedy)?;
     let (exposed, share, name, rank) = worst.unwrap_or_default();
     let summary = text!(
         "The most exposed communication is that of {name} on rank {rank}: {exposed}, {share} of its step.",
         "未被掩盖最多的是 rank {rank} 上的 {name} 通信：{exposed}，占该 step 的 {share}。"
     );
     let file = "computational_operator_masking_linearity.csv";
-    Ok(RecipeOutput::new(summary).table("ComputationalOperatorMaskingLinearity", file, table))
+    let preview = Preview::largest_rows(&table, "totalTimeWithoutCommunicationBlackout", &SHOWN);
+    Ok(RecipeOutput::new(summary, preview).table(
+        "ComputationalOperatorMaskingLinearity",
+        file,
+        table,
+    ))
+}
+
+/// The Python tool's rows, which scripts look for, and then every other kind that the ranks use.
+fn every_kind(input: &Input) -> Vec<Vec<String>> {
+    const USUAL: [&str; 6] = ["edp", "dp", "ep", "pp", "mp", "tp"];
+    let parts = steps(input.ranks).flat_map(|(_, step)| &step.communicating);
+    let others = BTreeSet::from_iter(parts.flat_map(|part| &part.kinds).map(String::as_str));
+    let single = USUAL.into_iter().chain(others.into_iter().filter(|kind| !USUAL.contains(kind)));
+    [vec!["dp".into(), "edp".into()]]
+        .into_iter()
+        .chain(single.map(|kind| vec![kind.into()]))
+        .collect()
 }

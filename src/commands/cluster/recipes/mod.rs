@@ -1,85 +1,222 @@
 //! The recipes of `cluster -m`. Table, column and file names are the Python tool's.
 
 mod bottleneck;
+mod calibration;
 mod cann_calls;
 mod collectives;
+mod dual_pipe;
+mod expert_balance;
 mod frequency;
 mod gaps;
 mod kernels;
+mod marked_collectives;
+mod marked_times;
+mod marks;
 mod masking;
+mod mfu;
+mod modules;
+mod pipeline;
+mod placement;
+mod profiles;
+mod rank_database;
 mod slow_link;
 mod slow_rank;
 mod spread;
+mod summary_files;
 mod time_summary;
+mod transfers;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::destination::TableName;
+pub use self::profiles::Profiles;
+use super::destination::TimeUnit;
+use super::preview::Preview;
 use crate::base::error::file_error;
-use crate::base::table::Table;
-use crate::base::text::Text;
+use crate::base::table::{Cell, Table};
+use crate::base::text::{Phrase, Text, ranges, text};
 use crate::base::time::Nanos;
 use crate::job::summary::{Gap, KernelKind, Statistics, StepFigures};
 use crate::job::{Job, MatchedCollective, Participant};
+use crate::model::Warning;
 use crate::model::tables::{StepRow, Tables};
+use crate::output::file::Staged;
 
 pub struct Recipe {
     pub name: &'static str,
-    /// Where its CSV files go.
+    /// Where its files go.
     pub folder: &'static str,
-    pub run: fn(&Input) -> Result<RecipeOutput>,
+    pub run: Run,
+    /// What its notebook draws, in Python.
+    pub chart: &'static str,
 }
 
-const fn recipe(
-    name: &'static str,
-    folder: &'static str,
-    run: fn(&Input) -> Result<RecipeOutput>,
-) -> Recipe {
-    Recipe { name, folder, run }
+pub enum Run {
+    OnDigests(fn(&Input) -> Result<RecipeOutput>),
+    OnProfiles(fn(&mut Profiles) -> Result<RecipeOutput>),
 }
 
-pub static ALL: [Recipe; 11] = [
-    recipe("cluster_time_summary", "ClusterTimeSummary", time_summary::run),
-    recipe("cluster_time_compare_summary", "ClusterTimeCompareSummary", time_summary::compare),
-    recipe("slow_rank", "SlowRankAnalysis", slow_rank::run),
-    recipe("slow_link", "SlowLink", slow_link::run),
-    recipe("compute_op_sum", "ComputeOpSum", kernels::run),
-    recipe("hccl_sum", "HcclSum", collectives::run),
-    recipe("cann_api_sum", "CannApiSum", cann_calls::run),
-    recipe("free_analysis", "FreeAnalysis", gaps::run),
-    // The Python tool spells the folder so, and scripts look there.
-    recipe("communication_bottleneck", "CommunicatonBottleneckAnalysis", bottleneck::run),
-    recipe("freq_analysis", "FreqAnalysis", frequency::run),
-    recipe("computational_op_masking", "ComputationalOpMasking", masking::run),
+pub static ALL: [Recipe; 20] = [
+    Recipe {
+        name: "cluster_time_summary",
+        folder: "ClusterTimeSummary",
+        run: Run::OnDigests(time_summary::run),
+        chart: "bars(['rank'], 'computation')",
+    },
+    Recipe {
+        name: "cluster_time_compare_summary",
+        folder: "ClusterTimeCompareSummary",
+        run: Run::OnDigests(time_summary::compare),
+        chart: "bars(['rank'], 'stepTimeDiff')",
+    },
+    Recipe {
+        name: "slow_rank",
+        folder: "SlowRankAnalysis",
+        run: Run::OnDigests(slow_rank::run),
+        chart: "bars(['rankId'], 'waitCaused(Us)')",
+    },
+    Recipe {
+        name: "slow_link",
+        folder: "SlowLink",
+        run: Run::OnDigests(slow_link::run),
+        chart: "bars(['opTypeRelatedRanksDataSize'], 'offsetRatio')",
+    },
+    Recipe {
+        name: "compute_op_sum",
+        folder: "ComputeOpSum",
+        run: Run::OnDigests(kernels::run),
+        chart: "bars(['OpType'], 'Sum(Us)', 'sum')",
+    },
+    Recipe {
+        name: "hccl_sum",
+        folder: "HcclSum",
+        run: Run::OnDigests(collectives::run),
+        chart: "bars(['OpType'], 'Sum(Us)', 'sum')",
+    },
+    Recipe {
+        name: "cann_api_sum",
+        folder: "CannApiSum",
+        run: Run::OnDigests(cann_calls::run),
+        chart: "bars(['name'], 'totalTime(Us)', 'sum')",
+    },
+    Recipe {
+        name: "free_analysis",
+        folder: "FreeAnalysis",
+        run: Run::OnDigests(gaps::run),
+        chart: "bars(['rankId'], 'duration(us)', 'sum')",
+    },
+    Recipe {
+        name: "communication_bottleneck",
+        // The Python tool spells the folder so, and scripts look there.
+        folder: "CommunicatonBottleneckAnalysis",
+        run: Run::OnDigests(bottleneck::run),
+        chart: "bars(['communicationOp'], 'duration(us)')",
+    },
+    Recipe {
+        name: "freq_analysis",
+        folder: "FreqAnalysis",
+        run: Run::OnDigests(frequency::run),
+        chart: "bars(['aicoreFrequency'], 'rankId', 'count')",
+    },
+    Recipe {
+        name: "computational_op_masking",
+        folder: "ComputationalOpMasking",
+        run: Run::OnDigests(masking::run),
+        chart: "bars(['parallelType'], 'ratioOfUnmaskedCommunication')",
+    },
+    Recipe {
+        name: "operator_mfu",
+        folder: "OperatorMfu",
+        run: Run::OnProfiles(mfu::run),
+        chart: "bars(['kernel_name', 'input_shapes'], 'actual_tflops')",
+    },
+    Recipe {
+        name: "module_statistic",
+        folder: "ModuleStatistic",
+        run: Run::OnProfiles(modules::run),
+        chart: "bars(['parentModule', 'module'], 'totalKernelDuration(ns)', 'sum')",
+    },
+    Recipe {
+        name: "calibrate_npu_gpu",
+        folder: "CalibrateNpuGpu",
+        run: Run::OnProfiles(calibration::run),
+        chart: "bars(['(NPU) Parent Module', '(NPU) Module'], '(NPU-GPU,us) Module Time Diff')",
+    },
+    Recipe {
+        name: "ep_load_balance",
+        folder: "EPLoadBalance",
+        run: Run::OnProfiles(expert_balance::run),
+        chart: "bars(['rank'], 'inputShapesSummary')",
+    },
+    Recipe {
+        name: "pp_chart",
+        folder: "PPChart",
+        run: Run::OnProfiles(pipeline::run),
+        chart: "pipeline()",
+    },
+    Recipe {
+        name: "p2p_pairing",
+        folder: "P2PPairing",
+        run: Run::OnProfiles(transfers::run),
+        chart: "bars(['rankId', 'peerRankId'], 'duration(Us)', 'sum')",
+    },
+    Recipe {
+        name: "mstx_sum",
+        folder: "MstxSum",
+        run: Run::OnProfiles(marked_times::run),
+        chart: "bars(['Name'], 'CannDuration(Ms)')",
+    },
+    Recipe {
+        name: "mstx2commop",
+        folder: "Mstx2Commop",
+        run: Run::OnProfiles(marked_collectives::run),
+        chart: "bars(['opType', 'groupName'], 'duration(Us)', 'sum')",
+    },
+    Recipe {
+        name: "export_summary",
+        folder: "ExportSummary",
+        run: Run::OnProfiles(summary_files::run),
+        chart: "bars(['op_name'], 'task_duration', 'sum')",
+    },
 ];
 
 /// A job does not know its ranks' settings, so it asks for none.
 pub const SEE_INSPECT: &str =
     "`msprof-analyze inspect` says which file or setting each capture lacks";
 
-pub const UNSUPPORTED: [&str; 10] = [
-    "calibrate_npu_gpu",
-    "cluster_compare_baseline",
-    "ep_load_balance",
-    "export_summary",
-    "module_statistic",
-    "mstx2commop",
-    "mstx_sum",
-    "operator_mfu",
-    "p2p_pairing",
-    "pp_chart",
-];
-
 pub struct Options {
     pub top: Option<usize>,
     pub rank: Option<u32>,
     pub by_name: bool,
     pub baseline: Option<PathBuf>,
-    /// Each item is a set of kinds of group to take together.
-    pub kinds: Vec<Vec<String>>,
+    /// Each item is a set of kinds of group to take together. `None` for every kind.
+    pub kinds: Option<Vec<Vec<String>>>,
+    /// How alike two modules' paths must be to match, from 0 to 1.
+    pub fuzzy_threshold: f32,
+    /// Whether a comparison also writes each side's own table.
+    pub keeps_sides: bool,
+}
+
+/// What a recipe needs of a rank, and how to capture it.
+pub struct Need(Phrase, &'static str);
+
+impl Need {
+    /// An empty table would read as good news, so it is an error if all ranks lack it.
+    fn check(&self, path: &Path, lacking: &[u32], ranks: usize) -> Result<Option<Warning>> {
+        let (Self(what, remedy), list) = (self, ranges(lacking));
+        if lacking.len() == ranks {
+            return Err(file_error(path, format_args!("no rank has {}", what.0), remedy));
+        }
+        let what = Text::from(*what);
+        let message = text!(
+            "rank {list} has no {what}, and is left out",
+            "rank {list} 没有{what}，已跳过",
+            what
+        );
+        Ok((!lacking.is_empty()).then(|| Warning::note(path, message)))
+    }
 }
 
 /// One rank's statistics, cut down to the chosen step. The bulky parts are kept only for the
@@ -104,18 +241,39 @@ pub struct Input<'a> {
 
 pub struct RecipeOutput {
     pub summary: Text,
-    /// The one that is previewed comes first.
-    pub tables: Vec<(TableName, Table)>,
+    pub preview: Preview,
+    /// The one that a notebook draws comes first.
+    pub tables: Vec<NamedTable>,
+    /// What nanoseconds become in a CSV file.
+    pub unit: TimeUnit,
+    /// What it writes beside its tables.
+    pub files: Vec<Staged>,
+}
+
+pub struct NamedTable {
+    /// In the database.
+    pub name: String,
+    /// A CSV file or a workbook.
+    pub file: String,
+    pub table: Table,
 }
 
 impl RecipeOutput {
-    fn new(summary: Text) -> Self {
-        Self { summary, tables: Vec::new() }
+    fn new(summary: Text, preview: Preview) -> Self {
+        Self { summary, preview, tables: Vec::new(), unit: TimeUnit::Micros, files: Vec::new() }
     }
 
-    fn table(mut self, name: &'static str, file: &'static str, table: Table) -> Self {
-        self.tables.push((TableName(name, file), table));
+    fn table(mut self, name: &str, file: &str, table: Table) -> Self {
+        self.tables.push(NamedTable { name: name.into(), file: file.into(), table });
         self
+    }
+
+    /// One for each rank that has rows.
+    fn workbooks(self, stem: &str, headers: &[&str], ranks: BTreeMap<u32, Vec<Vec<Cell>>>) -> Self {
+        ranks.into_iter().filter(|(_, rows)| !rows.is_empty()).fold(self, |output, (rank, rows)| {
+            let table = Table { rows, ..Table::new(headers.iter().copied()) };
+            output.table(stem, &format!("{stem}_{rank}.xlsx"), table)
+        })
     }
 }
 

@@ -4,17 +4,27 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::spread::{Line, Spread, table};
+use super::spread::{Line, Spread, preview, table};
 use super::{Call, Input, RecipeOutput, calls, group_name, last_and_first};
 use crate::base::table::{Table, row};
-use crate::base::text::{Text, text};
+use crate::base::text::{Phrase, Text, text};
 use crate::base::time::Nanos;
+use crate::commands::cluster::preview::{Column, Unit};
 use crate::job::{Job, MatchedCollective};
 
 const OUTLIER_SIGMAS: f64 = 3.0;
 
 /// The type, the number of ranks and the size in bytes.
 type Key<'a> = (&'a str, usize, u64);
+
+const SHOWN: [Column; 2] = [
+    Column(
+        "opTypeRelatedRanksDataSize",
+        Unit::Plain,
+        Phrase("type, ranks and bytes", "类型、rank 数和字节数"),
+    ),
+    Column("maxRank", Unit::Plain, Phrase("slowest rank", "最慢的 rank")),
+];
 
 pub fn run(input: &Input) -> Result<RecipeOutput> {
     let job = input.job;
@@ -52,9 +62,10 @@ pub fn run(input: &Input) -> Result<RecipeOutput> {
             }
         }
     }
-    let output = RecipeOutput::new(summary(lines.first()));
+    let summary = summary(lines.first());
     let sums =
         table(&["opTypeRelatedRanksDataSize"], &["offsetRatio", "maxRank", "minRank"], lines);
+    let output = RecipeOutput::new(summary, preview(&sums, &SHOWN));
     let output = output.table("SlowLinkSum", "slow_link_sum.csv", sums);
     Ok(output.table("SlowLinkOps", "slow_link_ops.csv", operations))
 }

@@ -12,8 +12,9 @@ use super::spread::{Spread, table};
 use super::{Call, Input, RecipeOutput, calls, group_name, is_complete, last_and_first};
 use crate::analysis::Cause;
 use crate::base::table::{Table, row};
-use crate::base::text::{Text, counted, percent, ranges, text};
+use crate::base::text::{Phrase, Text, counted, percent, ranges, text};
 use crate::base::time::Nanos;
+use crate::commands::cluster::preview::{Column, Preview, RANK, Unit};
 use crate::job::{Culprit, Job, waits};
 
 /// One-sided 99.5% critical values of Dixon's test, by sample size. Sizes between are interpolated.
@@ -28,6 +29,12 @@ const CRITICAL: [(usize, f64); 36] = [
 
 /// A rank is called slow from this share of the steps' time, as in the check of the same name.
 const SLOW_SHARE: f64 = 0.03;
+
+const SHOWN: [Column; 3] = [
+    Column("rankId", Unit::Plain, RANK),
+    Column("waitCausedNs", Unit::Ns, Phrase("waiting caused", "造成的等待")),
+    Column("slowAffectCount", Unit::Plain, Phrase("votes", "得票")),
+];
 
 pub fn run(input: &Input) -> Result<RecipeOutput> {
     let job = input.job;
@@ -75,11 +82,9 @@ pub fn run(input: &Input) -> Result<RecipeOutput> {
     let mut ranks = Table::new(["rankId", "slowAffectCount", "waitCausedNs"]);
     ranked.into_iter().for_each(|(rank, (wait, votes))| ranks.push(row![rank, votes, wait.0]));
     let operations = table(&["SlowRank", "OpName", "GroupName", "Timestamp"], &[], voting);
-    Ok(RecipeOutput::new(summary).table("SlowRank", "rank_stats.csv", ranks).table(
-        "SlowOpStats",
-        "slow_op_stats.csv",
-        operations,
-    ))
+    Ok(RecipeOutput::new(summary, Preview::first_rows(&ranks, &SHOWN))
+        .table("SlowRank", "rank_stats.csv", ranks)
+        .table("SlowOpStats", "slow_op_stats.csv", operations))
 }
 
 /// By position among the job's collectives: where the delay began, for those in counted steps.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::base::stats::{quantile, ratio};
 use crate::base::table::{Cell, Table, row};
 use crate::base::time::Nanos;
+use crate::commands::cluster::preview::{CALLS, Column, LONGEST, MEAN, Preview, TOTAL, Unit};
 
 #[derive(Clone, Copy)]
 pub struct Spread {
@@ -63,6 +64,17 @@ pub fn overall_and_by_rank<const N: usize>(by_key: Durations<N>) -> [Vec<Line>; 
         );
     }
     [overall, by_rank].map(largest_sum_first)
+}
+
+/// The rows of a [`table`], by the columns that name them.
+pub fn preview(table: &Table, names: &[Column]) -> Preview {
+    let figures = [
+        Column("Count", Unit::Plain, CALLS),
+        Column("SumNs", Unit::Ns, TOTAL),
+        Column("MeanNs", Unit::Ns, MEAN),
+        Column("MaxNs", Unit::Ns, LONGEST),
+    ];
+    Preview::first_rows(table, &[names, &figures].concat())
 }
 
 pub fn table(before: &[&str], after: &[&str], lines: Vec<Line>) -> Table {

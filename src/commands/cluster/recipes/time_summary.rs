@@ -8,8 +8,9 @@ use super::{Input, RankStats, RecipeOutput, calls, is_complete, last_and_first, 
 use crate::base::error::file_error;
 use crate::base::stats::{ratio, round_to};
 use crate::base::table::{Cell, Table, row};
-use crate::base::text::text;
+use crate::base::text::{Phrase, text};
 use crate::base::time::Nanos;
+use crate::commands::cluster::preview::{Column, Preview, RANK, STEP, Unit, signed};
 use crate::job::Job;
 
 const METRICS: [&str; 10] = [
@@ -26,6 +27,38 @@ const METRICS: [&str; 10] = [
 ];
 /// The step time, and the three metrics that divide it.
 const HEADLINE: [usize; 4] = [0, 1, 2, 5];
+
+const SHOWN: [Column; 7] = [
+    Column("rank", Unit::Plain, RANK),
+    Column("step", Unit::Plain, STEP),
+    Column("stepTime", Unit::Us, Phrase("step time", "step 耗时")),
+    Column("computation", Unit::Us, Phrase("computing", "计算")),
+    Column(
+        "communicationNotOverlapComputation",
+        Unit::Us,
+        Phrase("exposed communication", "未掩盖的通信"),
+    ),
+    Column("communicationWaitStageTime", Unit::Us, Phrase("waiting for peers", "等待其他 rank")),
+    Column("free", Unit::Us, Phrase("free", "空闲")),
+];
+
+const CHANGES_SHOWN: [Column; 7] = [
+    Column("rank", Unit::Plain, RANK),
+    Column("step", Unit::Plain, STEP),
+    Column("stepTimeDiff", Unit::Change, Phrase("step time", "step 耗时")),
+    Column("computationDiff", Unit::Change, Phrase("computing", "计算")),
+    Column(
+        "communicationNotOverlapComputationDiff",
+        Unit::Change,
+        Phrase("exposed communication", "未掩盖的通信"),
+    ),
+    Column(
+        "communicationWaitStageTimeDiff",
+        Unit::Change,
+        Phrase("waiting for peers", "等待其他 rank"),
+    ),
+    Column("freeDiff", Unit::Change, Phrase("free", "空闲")),
+];
 
 /// By step and rank, in µs.
 type Lines = BTreeMap<(Option<i64>, u32), [Option<f64>; 10]>;
@@ -79,7 +112,12 @@ pub fn run(input: &Input) -> Result<RecipeOutput> {
         "The mean step takes {step}: {computing} computing, {exposed} in exposed communication, {free} free.",
         "平均每个 step 耗时 {step}：计算 {computing}，未被掩盖的通信 {exposed}，空闲 {free}。"
     );
-    Ok(RecipeOutput::new(summary).table("ClusterTimeSummary", "cluster_time_summary.csv", table))
+    let preview = Preview::first_rows(&table, &SHOWN);
+    Ok(RecipeOutput::new(summary, preview).table(
+        "ClusterTimeSummary",
+        "cluster_time_summary.csv",
+        table,
+    ))
 }
 
 pub fn compare(input: &Input) -> Result<RecipeOutput> {
@@ -101,12 +139,12 @@ pub fn compare(input: &Input) -> Result<RecipeOutput> {
             "capture the same ranks and steps in both, or run `compare` on one rank of each";
         return Err(file_error(input.path, "it shares no rank and step with --bp", remedy));
     }
-    let signed = |time: Nanos| format!("{}{time}", if time.is_positive() { "+" } else { "" });
     let [step, computing, exposed, free] = means(&differences).map(signed);
     let summary = text!(
         "Against the baseline the mean step changes by {step}: computing {computing}, exposed communication {exposed}, free {free}.",
         "与基线相比，平均每个 step 变化 {step}：计算 {computing}，未被掩盖的通信 {exposed}，空闲 {free}。"
     );
     let file = "cluster_time_compare_summary.csv";
-    Ok(RecipeOutput::new(summary).table("ClusterTimeCompareSummary", file, table))
+    let preview = Preview::largest_rows(&table, "stepTimeDiff", &CHANGES_SHOWN);
+    Ok(RecipeOutput::new(summary, preview).table("ClusterTimeCompareSummary", file, table))
 }

@@ -29,6 +29,30 @@ pub struct Parts {
     pub matrix: bool,
 }
 
+#[derive(Clone, Copy)]
+pub struct Forms {
+    /// The CSV and JSON files that go with a text export.
+    pub files: bool,
+    /// For the database, or for a recipe's CSV files.
+    pub rows: bool,
+}
+
+impl Parts {
+    /// What a notebook draws, in Python.
+    pub fn chart(self) -> &'static str {
+        match self {
+            Self { steps: true, .. } => "bars(['Type', 'Index'], 'Computing')",
+            Self { operations: true, .. } => {
+                "bars(['rank_id', 'hccl_op_name'], 'elapsed_time', table=tables[FILES[1]])"
+            }
+            Self { matrix: true, .. } => {
+                "bars(['src_rank', 'dst_rank'], 'bandwidth', table=tables[FILES[1]])"
+            }
+            _ => "bars(['rank_set'], 'group_name', 'count')",
+        }
+    }
+}
+
 pub struct Collector {
     parts: Parts,
     steps: Vec<(u32, StepRow)>,
@@ -66,14 +90,24 @@ impl Collector {
         !self.groups.is_empty()
     }
 
-    /// As rows: for the database, or for a recipe's CSV files.
-    pub fn write_rows(
-        self,
+    pub fn write(
+        mut self,
         job: &Job,
         input: &Path,
+        forms: Forms,
         to: &mut Destination,
     ) -> Result<Option<Warning>> {
-        let matrix = Matrix::new(job, self.links);
+        let matrix = Matrix::new(job, std::mem::take(&mut self.links));
+        if forms.files {
+            self.write_files(job, &matrix, to)?;
+        }
+        if forms.rows {
+            self.write_rows(job, &matrix, to)?;
+        }
+        Ok(matrix.warning(input))
+    }
+
+    fn write_rows(self, job: &Job, matrix: &Matrix, to: &mut Destination) -> Result<()> {
         to.drop_outdated_tables(self.selection.finish() as i32, self.parts.steps)?;
         if self.parts.steps {
             steps::write_rows(job, &self.steps, to)?;
@@ -84,20 +118,10 @@ impl Collector {
         if self.parts.operations {
             self.operations.write_rows(to)?;
         }
-        if self.parts.matrix {
-            matrix.write_rows(to)?;
-        }
-        Ok(matrix.warning(input))
+        if self.parts.matrix { matrix.write_rows(to) } else { Ok(()) }
     }
 
-    /// As the CSV and JSON files that go with a text export.
-    pub fn write_files(
-        self,
-        job: &Job,
-        input: &Path,
-        to: &mut Destination,
-    ) -> Result<Option<Warning>> {
-        let matrix = Matrix::new(job, self.links);
+    fn write_files(&self, job: &Job, matrix: &Matrix, to: &mut Destination) -> Result<()> {
         to.file("cluster_step_trace_time.csv", |out| steps::write_csv(job, &self.steps, out))?;
         to.file("communication_group.json", |out| self.groups.write_json(job, out))?;
         if self.parts.operations && !self.groups.is_empty() {
@@ -111,7 +135,7 @@ impl Collector {
             to.drop_outdated_file(OPERATIONS_FILE);
             to.drop_outdated_file(MATRIX_FILE);
         }
-        Ok(matrix.warning(input))
+        Ok(())
     }
 }
 

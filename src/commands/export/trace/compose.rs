@@ -81,7 +81,7 @@ impl<'a> TrackBuilder<'a> {
     }
 
     fn host_ranges(&mut self) {
-        for &Range { span, name, place } in &self.profile.ranges {
+        for &Range { span, name, place, .. } in &self.profile.ranges {
             if let Place::Thread(tid) = place
                 && self.layout.keeps(span)
             {
