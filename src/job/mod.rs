@@ -23,7 +23,7 @@ use rustc_hash::FxHashMap;
 use self::barriers::Barrier;
 pub use self::differences::{Difference, differences};
 pub use self::links::{End, Link, links};
-pub use self::pipeline::{Pipeline, ScheduledPass};
+pub use self::pipeline::{Interleaving, Pipeline, ScheduledPass};
 pub use self::rank_summary::RankSummaries;
 use self::rank_summary::RankSummary;
 pub use self::runs::{may_be_one_run, mixed_runs, split_into_jobs};

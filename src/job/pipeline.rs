@@ -48,6 +48,39 @@ pub struct ScheduledPass {
     pub duration: Nanos,
 }
 
+/// How a stage's passes divide among micro-batches and pieces of the model.
+#[derive(Clone, Copy)]
+pub struct Interleaving {
+    micro_batches: usize,
+    chunks: usize,
+    stage_count: usize,
+}
+
+impl Interleaving {
+    /// From one step's passes on each stage. `None` without a forward pass.
+    pub fn of<'a>(
+        rows: impl Iterator<Item = &'a [ModelPass]> + Clone,
+        stage_count: usize,
+    ) -> Option<Self> {
+        let most = |counts: fn(&ModelPass) -> bool| {
+            rows.clone()
+                .map(|row| row.iter().filter(|it| !it.is_backward && counts(it)).count())
+                .max()
+        };
+        let passes = most(|_| true).filter(|&passes| passes > 0)?;
+        // Only one chunk has the embedding, and only one the head.
+        let ends = most(|it| it.is_at_an_end).filter(|&ends| passes.is_multiple_of(ends));
+        let micro_batches = ends.unwrap_or(passes);
+        Some(Self { micro_batches, chunks: passes / micro_batches, stage_count })
+    }
+
+    /// Of a stage's pass with this number. An interleaved schedule takes as many micro-batches as
+    /// stages through each chunk in turn.
+    pub fn micro_batch(self, pass: usize) -> usize {
+        pass / (self.stage_count * self.chunks) * self.stage_count + pass % self.stage_count
+    }
+}
+
 /// A stage, its rank's position in the job, and its model.
 pub type StageModel<'a> = (usize, usize, &'a ModelSummary);
 
@@ -86,24 +119,13 @@ impl Pipeline {
         let (span, step, rows) = steps.get(steps.len().saturating_sub(1) / 2)?;
 
         let stage_count = job.topology.stage_count();
-        let forward = |row: &Vec<ModelPass>| row.iter().filter(|it| !it.is_backward).count();
-        let passes = rows.iter().map(forward).max().filter(|&passes| passes > 0)?;
-        // Only one chunk has the embedding, and only one the head.
-        let at_an_end = |row: &Vec<ModelPass>| {
-            row.iter().filter(|it| !it.is_backward && it.is_at_an_end).count()
-        };
-        let ends = rows.iter().map(at_an_end).max().filter(|&ends| passes.is_multiple_of(ends));
-        let micro_batches = ends.unwrap_or(passes);
-        let chunks = passes / micro_batches;
-        let scheduled = |it: &ModelPass| {
-            // An interleaved schedule takes as many micro-batches as stages through each chunk in turn.
-            let number = usize::from(it.micro_batch);
-            ScheduledPass {
-                phase: if it.is_backward { Phase::Backward } else { Phase::Forward },
-                micro_batch: number / (stage_count * chunks) * stage_count + number % stage_count,
-                start: it.span.start - span.start,
-                duration: it.span.duration(),
-            }
+        let order = Interleaving::of(rows.iter().map(Vec::as_slice), stage_count)?;
+        let Interleaving { micro_batches, chunks, .. } = order;
+        let scheduled = |it: &ModelPass| ScheduledPass {
+            phase: if it.is_backward { Phase::Backward } else { Phase::Forward },
+            micro_batch: order.micro_batch(it.micro_batch.into()),
+            start: it.span.start - span.start,
+            duration: it.span.duration(),
         };
         let row = |(&(stage, at, _), row): (&StageModel, &Vec<ModelPass>)| StageRow {
             stage,
@@ -123,7 +145,7 @@ impl Pipeline {
                 1.0 - busy.per(rows.len()).share_of(span.duration()).min(1.0),
                 6,
             ),
-            least_bubble_share: round_to(fill / (passes as f64 + fill), 6),
+            least_bubble_share: round_to(fill / ((micro_batches * chunks) as f64 + fill), 6),
             stages: models.iter().zip(rows).map(row).collect(),
         })
     }

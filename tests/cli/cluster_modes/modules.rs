@@ -5,7 +5,7 @@ use calamine::{Reader, Xlsx};
 use super::capture::jobs as both_forms;
 use super::{jobs, rows};
 use crate::advisor_support::put;
-use crate::cluster_support::{cluster, recipe, table_rows};
+use crate::cluster_support::{cluster, csv_rows, recipe, table_rows};
 use crate::support::reference;
 
 const MODULES: [&str; 2] = ["-m", "module_statistic"];
@@ -181,5 +181,42 @@ fn a_baseline_that_cannot_be_used_is_named() {
         let (run, output) = cluster(job.path(), &flags);
         run.assert_fails(1, &[name, words]);
         assert_eq!(output.path().read_dir().unwrap().count(), 0);
+    }
+}
+
+/// The attention kernels' times are sums over `kernel_details.csv`.
+#[test]
+fn parts_stand_in_for_modules_where_there_are_only_kernels() {
+    let job = reference("data/wild/llm-train-4rank");
+    let (run, output) = cluster(&job, &[&MODULES[..], &["--rank_list", "2"]].concat());
+    assert!(run.stdout.contains("inferred"), "{}", run.stdout);
+    let rows = table_rows(&output, "ModuleStatistic");
+    for (operator, module) in
+        [("FlashAttentionScore", "attention"), ("FlashAttentionScoreGrad", "[Backward]attention")]
+    {
+        let own = Vec::from_iter(rows.iter().filter(|row| row["opName"] == operator));
+        assert!(
+            own.iter()
+                .all(|row| row["parentModule"] == "layers" && row["module"].starts_with(module))
+        );
+        let listed =
+            csv_rows(&job.join("rank_2_ascend_pt/ASCEND_PROFILER_OUTPUT/kernel_details.csv"));
+        let micros = listed
+            .iter()
+            .filter(|row| row["Type"] == operator)
+            .map(|row| row["Duration(us)"].parse::<f64>().unwrap());
+        let nanos = own.iter().map(|row| row["totalKernelDuration(ns)"].parse::<f64>().unwrap());
+        let (expected, found) = (1e3 * micros.sum::<f64>(), nanos.sum::<f64>());
+        assert!(expected > 2e7 && (found - expected).abs() < 1.0, "{found} against {expected}");
+    }
+}
+
+#[test]
+fn an_unmarked_npu_meets_a_gpu_trace_part_by_part() {
+    let (job, gpu) =
+        (reference("data/wild/llm-train-4rank"), reference("data/wild/gpu-sglang-decode"));
+    let lines = calibration(&job, gpu.to_str().unwrap(), &["--rank_list", "0"]);
+    for part in ["attention|attention|rule", "MLP|MLP|rule", "[Backward]attention|||"] {
+        assert!(lines.iter().any(|line| line.starts_with(part)), "no {part} in {lines:?}");
     }
 }

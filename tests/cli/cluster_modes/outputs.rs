@@ -97,7 +97,9 @@ fn a_terminal_shows_times_ranks_and_whole_reasons() {
         text.starts_with("type rank calls total mean longest hcom_allReduce_ 0 4 106.0 ms"),
         "{text}"
     );
-    assert!(shown(&["-m", "communication_bottleneck", "--lang", "zh"]).contains("迟到 5.61 ms"));
+    assert!(
+        shown(&["-m", "communication_bottleneck", "--language", "zh"]).contains("迟到 5.61 ms")
+    );
 }
 
 #[test]

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use super::capture::ORIGIN;
 use super::{jobs, rows};
-use crate::cluster_support::{cluster, recipe};
+use crate::cluster_support::{cluster, recipe, table_rows};
 use crate::support::reference;
 
 const CHART: [&str; 2] = ["-m", "pp_chart"];
@@ -140,4 +140,20 @@ fn real_transfers_find_their_partners() {
     let batches = pairs("data/wild/llm-train-4rank");
     assert_eq!(batches.len(), 6);
     assert_eq!(batches[1], ["0 hcom_batchSendRecv__128_4_1", "2 hcom_batchSendRecv__128_4_1"]);
+}
+
+/// By what `SOURCES.md` says of the job: 1F1B, with four micro-batches on four stages.
+#[test]
+fn passes_are_inferred_where_nothing_is_marked() {
+    let (run, output) = cluster(&reference("data/wild/pipeline-8rank"), &CHART);
+    let text = run.stdout.replace('\n', " ");
+    assert!(
+        text.contains("4 micro-batches on 4 captured stages") && text.contains("inferred"),
+        "{text}"
+    );
+    assert!(
+        text.contains("F0 F1 F2 B0 F3 B1 B2 B3") && text.contains("F0 B0 F1 B1 F2 B2 F3 B3"),
+        "{text}"
+    );
+    assert_eq!(table_rows(&output, "StepTaskInfo").len(), 8 * 32 * 8);
 }

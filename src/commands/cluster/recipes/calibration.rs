@@ -82,7 +82,8 @@ pub fn run(profiles: &mut Profiles) -> Result<RecipeOutput> {
     let npus =
         profiles.read(|rank| sides(|basis| Some(by_operator(&Placement::by(rank, basis)?))))?.parts;
     profiles.require(&npus, |sides| !sides.is_empty(), &NEED)?;
-    let keys = npus.values().flat_map(|sides| sides.get(&Basis::Ranges)).flat_map(Side::keys);
+    let named = npus.values().flat_map(|sides| sides.range(..Basis::Inferred));
+    let keys = named.flat_map(|(_, side)| side.keys());
     let known =
         BTreeSet::from_iter(keys.flat_map(|key| key.0.split('/').chain([&*key.1])).map(plain));
     let gpus = baseline(profiles, path, &known)?;
@@ -162,6 +163,7 @@ fn sides(side: impl Fn(Basis) -> Option<Side>) -> Sides {
 }
 
 /// Ranges and events both name classes, so one may stand against the other. Parts meet only parts.
+/// The first pair wins that has a module's name in common.
 fn comparable<'a>(npu: &'a Sides, gpu: &'a Sides) -> Option<(Basis, &'a Side, &'a Side)> {
     use Basis::{Events, Inferred, Ranges};
     let pairs = [
@@ -171,9 +173,11 @@ fn comparable<'a>(npu: &'a Sides, gpu: &'a Sides) -> Option<(Basis, &'a Side, &'
         (Events, Ranges),
         (Inferred, Inferred),
     ];
-    pairs
+    let pairs = pairs
         .into_iter()
-        .find_map(|(ours, theirs)| Some((ours.max(theirs), npu.get(&ours)?, gpu.get(&theirs)?)))
+        .filter_map(|(ours, theirs)| Some((ours.max(theirs), npu.get(&ours)?, gpu.get(&theirs)?)));
+    let names = |side: &Side| BTreeSet::from_iter(side.keys().map(|key| plain(&key.1)));
+    pairs.min_by_key(|(_, npu, gpu)| names(npu).is_disjoint(&names(gpu)))
 }
 
 /// By rank, or by device where there are no ranks.

@@ -9,12 +9,13 @@ use super::profiles::{Profiles, Rank};
 use super::rank_database::{self, Additions};
 use super::transfers::{self, Transfers};
 use super::{Need, RecipeOutput, dual_pipe, marked_collectives};
+use crate::analysis::ModelPass;
 use crate::base::stats::median_time;
 use crate::base::table::{Table, row};
 use crate::base::text::{Phrase, Text, clip, counted, ranges, text};
 use crate::base::time::{Nanos, Span};
 use crate::commands::cluster::preview::{Column, Preview, RANK, Unit};
-use crate::job::Job;
+use crate::job::{Interleaving, Job};
 use crate::model::{PipelineSchedule, Warning};
 
 const NEED: Need = Need(
@@ -52,6 +53,8 @@ struct Passes {
     /// In start order.
     all: Vec<Pass>,
     is_inferred: bool,
+    /// If they are: those of the step with the median number of them.
+    inferred_step: Vec<ModelPass>,
     schedule: Option<PipelineSchedule>,
 }
 
@@ -69,6 +72,7 @@ pub fn run(profiles: &mut Profiles) -> Result<RecipeOutput> {
         marked.insert(rank, collectives);
     }
     transfers::pair(job, &mut sends);
+    number_interleaved(job, &mut passes);
     let unfit = passes
         .iter_mut()
         .filter_map(|(&rank, own)| (!name_by_schedule(job, rank, own)).then_some(rank));
@@ -112,7 +116,17 @@ fn passes(rank: &Rank) -> Passes {
     let is_inferred = marked.is_empty();
     let mut all = if is_inferred { inferred_passes(rank) } else { marked };
     all.retain(|pass| rank.keeps(pass.step));
-    Passes { all, is_inferred, schedule: rank.profile.info.schedule.clone() }
+    let structure = is_inferred.then(|| rank.analysis.structure(rank.config));
+    let steps = structure.iter().flat_map(|it| &it.steps).map(|step| &step.passes[..]);
+    let inferred_step = median_step(steps).to_vec();
+    Passes { all, is_inferred, inferred_step, schedule: rank.profile.info.schedule.clone() }
+}
+
+/// By its number of passes, among those that have any.
+fn median_step<'a, T>(steps: impl Iterator<Item = &'a [T]>) -> &'a [T] {
+    let mut steps = Vec::from_iter(steps.filter(|step| !step.is_empty()));
+    steps.sort_by_key(|step| step.len());
+    steps.get(steps.len() / 2).copied().unwrap_or_default()
 }
 
 fn marked_passes(rank: &Rank) -> Vec<Pass> {
@@ -143,8 +157,26 @@ fn marked_passes(rank: &Rank) -> Vec<Pass> {
     found.into_iter().map(|(pass, _)| pass).collect()
 }
 
-fn inferred_passes(_rank: &Rank) -> Vec<Pass> {
-    Vec::new()
+fn inferred_passes(rank: &Rank) -> Vec<Pass> {
+    let steps = rank.analysis.structure(rank.config).steps.iter().zip(&rank.analysis.steps.all);
+    let passes = steps.flat_map(|(structure, step)| {
+        let pass = |it: &ModelPass| {
+            Pass::new(!it.is_backward, it.span, step.id, Some(it.micro_batch.into()))
+        };
+        structure.passes.iter().map(pass)
+    });
+    passes.collect()
+}
+
+/// Under an interleaved schedule, a micro-batch makes several passes on each stage.
+fn number_interleaved(job: &Job, passes: &mut BTreeMap<u32, Passes>) {
+    let steps = passes.values().map(|own| own.inferred_step.as_slice());
+    let is_pipeline = job.topology.stage_count() > 1;
+    let order = Interleaving::of(steps, job.topology.stage_count()).filter(|_| is_pipeline);
+    let inferred = passes.values_mut().filter(|own| own.is_inferred).flat_map(|own| &mut own.all);
+    for (pass, order) in inferred.filter_map(|pass| Some((pass, order?))) {
+        pass.micro_batch = pass.micro_batch.map(|number| order.micro_batch(number as usize) as u32);
+    }
 }
 
 /// False if the rank claims DualPipeV, and its marks say otherwise.
@@ -186,12 +218,9 @@ impl Passes {
         self.all.iter().filter(move |pass| !is_numbered || pass.micro_batch.is_some())
     }
 
-    /// The passes of a step with the median number of them.
     fn usual_step(&self) -> Vec<&Pass> {
         let all = Vec::from_iter(self.main());
-        let mut steps = Vec::from_iter(all.chunk_by(|a, b| a.step == b.step));
-        steps.sort_by_key(|step| step.len());
-        steps.get(steps.len() / 2).map_or(Vec::new(), |step| step.to_vec())
+        median_step(all.chunk_by(|a, b| a.step == b.step)).to_vec()
     }
 
     fn median(&self, is_forward: bool) -> Option<Nanos> {

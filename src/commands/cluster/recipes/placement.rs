@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use super::marks::{Nesting, marks, outer_first};
 use super::profiles::Rank;
 use crate::analysis::module_tree::module_events;
+use crate::analysis::{Label, Phase};
 use crate::base::text::Text;
 use crate::base::time::{Nanos, Span, Timestamp};
+use crate::config::ModelPart;
 use crate::model::{EventId, Layer, Profile, TaskId};
 
 /// What tells the modules, the most exact first.
@@ -153,8 +155,41 @@ impl<'a> Placement<'a> {
         (!operators.is_empty()).then_some(Self { modules, operators })
     }
 
-    fn inferred(_rank: &Rank<'a>) -> Option<Self> {
-        None
+    /// Kernels in a row that have one place in the model make a call of that part.
+    fn inferred(rank: &Rank<'a>) -> Option<Self> {
+        let (profile, labels) = (rank.profile, &rank.analysis.structure(rank.config).labels);
+        let placed = launched(rank).filter_map(|task| {
+            let TaskId::Kernel(at) = task.id else { return None };
+            Some((labels[at as usize]?, &profile.device.kernels[at as usize], task))
+        });
+        let (mut modules, mut operators) = (Vec::new(), Vec::<OperatorCall>::new());
+        let (mut open, mut has_parts) = (None, false);
+        for (Label { phase, part, layer, micro_batch, .. }, kernel, task) in placed {
+            let (place, operator) = (
+                (rank.step_of(task.id), phase, part, layer, micro_batch),
+                kernel.task.launch.operator,
+            );
+            let before = open.replace((place, operator));
+            if before.is_none_or(|it| it.0 != place) {
+                let again = if phase == Phase::Recomputation { "recomputation" } else { "" };
+                let parent = join(again, layer.map_or("", |_| "layers"));
+                let is_backward = matches!(phase, Phase::Recomputation | Phase::Backward);
+                modules.push(ModuleCall { parent, name: part.label().0.into(), is_backward });
+                has_parts |= !matches!(part, ModelPart::Other | ModelPart::Optimizer);
+            }
+            match operators.last_mut().filter(|_| operator.is_some() && before == open) {
+                Some(last) => last.tasks.push(task),
+                None => operators.push(OperatorCall {
+                    module: modules.len() - 1,
+                    name: operator.map_or(profile.type_or_name(kernel), |id| {
+                        profile.text(profile.host.event(id).name)
+                    }),
+                    start: kernel.task.span.start,
+                    tasks: vec![task],
+                }),
+            }
+        }
+        has_parts.then_some(Self { modules, operators })
     }
 }
 

@@ -52,7 +52,9 @@ fn write(input: &InputFile, path: &Path, additions: &Additions) -> Result<Staged
     if !additions.collectives.is_empty() {
         add_collectives(&original, &copy, additions.collectives)?;
     }
-    if !additions.transfers.is_empty() {
+    // Transfers may be known from `analysis.db` alone.
+    let has_collectives = original.has(COLLECTIVES) || !additions.collectives.is_empty();
+    if has_collectives && !additions.transfers.is_empty() {
         let has_column = additions.collectives.is_empty()
             && original.columns(COLLECTIVES).any(|column| column == "opconnectionid");
         copy.execute(match has_column {
