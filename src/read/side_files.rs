@@ -13,9 +13,10 @@ pub fn parse(file: &InputFile) -> Result<Value> {
     serde_json::from_str(&file.read_text()?).map_err(invalid)
 }
 
-/// A number that may be written as a string. -1 means unknown.
+/// A number that may be written as a string, or as `4.0`. -1 means unknown.
 pub fn unsigned(value: &Value) -> Option<u32> {
-    let number = value.as_u64().or_else(|| value.as_str()?.trim().parse().ok())?;
+    let whole = || value.as_f64().filter(|it| it.fract() == 0.0 && *it >= 0.0).map(|it| it as u64);
+    let number = whole().or_else(|| value.as_str()?.trim().parse().ok())?;
     number.try_into().ok().filter(|&number| number != u32::MAX)
 }
 
@@ -76,7 +77,7 @@ pub fn apply_metadata(key: &str, value: &Value, info: &mut Info) {
                 sizes.filter_map(|(name, size)| Some((name.clone(), unsigned(size)?))).collect();
         }
         "pp_info" => {
-            let kind = value["pp_type"].as_str().unwrap_or_default().to_lowercase();
+            let kind = value["pp_type"].as_str().unwrap_or_default().trim().to_lowercase();
             let micro_batches = unsigned(&value["microbatch_num"]);
             info.schedule = Some(PipelineSchedule { kind, micro_batches });
         }

@@ -182,7 +182,7 @@ pub fn dual_pipe(counts: [i64; 2]) -> [TempDir; 2] {
         two_stages(capture);
         capture
             .metadata
-            .insert("pp_info".into(), json!({"pp_type": "DualPipeV", "microbatch_num": 4}));
+            .insert("pp_info".into(), json!({"pp_type": "DualPipeV", "microbatch_num": 4.0}));
         capture.step(1, (0, 10_000));
         for at in (1..=counts[capture.rank as usize]).map(|pass| 200 * pass) {
             capture.on_stream("forward_backward", (at, at + 80), 10, (at + 20, at + 180));

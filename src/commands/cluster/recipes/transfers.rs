@@ -118,7 +118,7 @@ pub fn pair(job: &Job, transfers: &mut Transfers) {
         format!("{digits:03}_{from}_{to}_{serial}")
     };
     let mut next: FxHashMap<(u64, [u32; 2]), u32> = FxHashMap::default();
-    let mut users: FxHashMap<(Option<u64>, String), Vec<(u32, usize)>> = FxHashMap::default();
+    let mut users: FxHashMap<_, Vec<(u32, usize)>> = FxHashMap::default();
     for (&rank, own) in transfers.iter_mut() {
         let mut counts: FxHashMap<_, u32> = FxHashMap::default();
         for (at, it) in own.iter_mut().enumerate() {
