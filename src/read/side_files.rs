@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::input::{COPY_AGAIN, InputFile};
 use crate::base::error::file_error;
-use crate::model::{Format, Group, Info, group_hash};
+use crate::model::{Format, Group, Info, PipelineSchedule, group_hash};
 
 pub fn parse(file: &InputFile) -> Result<Value> {
     let invalid =
@@ -13,9 +13,10 @@ pub fn parse(file: &InputFile) -> Result<Value> {
     serde_json::from_str(&file.read_text()?).map_err(invalid)
 }
 
-/// A number that may be written as a string. -1 means unknown.
+/// A number that may be written as a string, or as `4.0`. -1 means unknown.
 pub fn unsigned(value: &Value) -> Option<u32> {
-    let number = value.as_u64().or_else(|| value.as_str()?.trim().parse().ok())?;
+    let whole = || value.as_f64().filter(|it| it.fract() == 0.0 && *it >= 0.0).map(|it| it as u64);
+    let number = whole().or_else(|| value.as_str()?.trim().parse().ok())?;
     number.try_into().ok().filter(|&number| number != u32::MAX)
 }
 
@@ -74,6 +75,11 @@ pub fn apply_metadata(key: &str, value: &Value, info: &mut Info) {
             let sizes = entries.iter().filter(|(name, _)| name.ends_with("_size"));
             info.parallelism =
                 sizes.filter_map(|(name, size)| Some((name.clone(), unsigned(size)?))).collect();
+        }
+        "pp_info" => {
+            let kind = value["pp_type"].as_str().unwrap_or_default().trim().to_lowercase();
+            let micro_batches = unsigned(&value["microbatch_num"]);
+            info.schedule = Some(PipelineSchedule { kind, micro_batches });
         }
         "parallel_group_info" => {
             info.groups = entries.iter().map(|(id, entry)| group(id, entry)).collect()
