@@ -42,6 +42,11 @@ fn infer(clues: &[Clue]) -> Vec<Phase> {
     for (at, run) in runs.iter().enumerate() {
         let gap_until = |end: usize| &clues[run.range.end..end];
         let end = match runs.get(at + 1) {
+            Some(next)
+                if next.phase != Phase::Optimizer && clues[next.range.start].follows_handover =>
+            {
+                next.range.start
+            }
             Some(next) => run.range.end + share(gap_until(next.range.start), run.phase, next.phase),
             None => clues.len(),
         };

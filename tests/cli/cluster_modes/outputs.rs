@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::capture::jobs as both_forms;
 use super::jobs;
 use crate::cluster_support::{cluster, csv_rows, recipe, table_rows};
-use crate::harness::ignore;
-use crate::support::{Run, installed, msprof_analyze, reference};
+use crate::harness::ignore_unless_strict;
+use crate::support::{Run, msprof_analyze, reference};
 
 #[test]
 fn summaries_have_the_python_tools_columns() {
@@ -118,11 +118,15 @@ fn digests_are_refused_by_the_recipes_that_need_profiles() {
 
 #[test]
 fn notebooks_run_whatever_the_names_in_a_profile() {
-    let python = installed(&["python3"]);
-    let imports = Command::new(python).args(["-c", "import pandas, matplotlib, IPython"]).output();
-    if !imports.unwrap().status.success() {
-        ignore("pandas, matplotlib or IPython is not installed");
-    }
+    // Debian's packages are for its own Python, which may not be the first on the path.
+    let has_packages = |python: &&str| {
+        let imports =
+            Command::new(python).args(["-c", "import pandas, matplotlib, IPython"]).output();
+        imports.is_ok_and(|it| it.status.success())
+    };
+    let Some(python) = ["python3", "/usr/bin/python3"].into_iter().find(has_packages) else {
+        ignore_unless_strict("pandas, matplotlib or IPython is not installed");
+    };
     let [hostile, _] = both_forms(1, |capture| {
         capture.on_stream("\"); raise SystemExit(3) # $\\frac{$ '''\n", (10, 90), 10, (100, 200));
     });

@@ -29,7 +29,7 @@ fn an_enable_flag_keeps_only_its_sheets_and_a_missing_one_is_explained() {
         |flags: &[&str]| compare(&demo("slow"), &demo("fixed"), flags).sheet_names().join(" ");
     assert_eq!(
         names(&["--enable_kernel_compare", "--use_kernel_type"]),
-        "KernelTypeCompare Verdict Waterfall Findings"
+        "KernelTypeCompare Verdict Waterfall Model Changes Findings"
     );
     assert_eq!(
         names(&[
@@ -38,7 +38,7 @@ fn an_enable_flag_keeps_only_its_sheets_and_a_missing_one_is_explained() {
             "--disable_details",
             "--force"
         ]),
-        "OperatorCompareStatistic ApiCompare Verdict Waterfall Findings"
+        "OperatorCompareStatistic ApiCompare Verdict Waterfall Model Changes Findings"
     );
     assert!(compare(&demo("slow"), &demo("fixed"), &[]).run.stdout.contains("profile_memory=True"));
 }

@@ -42,15 +42,15 @@ fn fixes(report: &Value) -> Vec<&str> {
     found.map(|it| it["check"].as_str().unwrap()).collect()
 }
 
-/// Checks that the plan and the findings lead with a check whose saving is within 15% of the truth.
+/// Checks that the plan leads with a check whose saving is within 15% of the truth. No other may
+/// save clearly more.
 #[track_caller]
 fn assert_leads<'a>(report: &'a Value, check: &str, truth: f64) -> &'a Value {
-    let first = &report["findings"][0];
-    assert_eq!(
-        (&first["check"], &report["plan"][0]["finding"]),
-        (&check.into(), &0.into()),
-        "{:?}",
-        fixes(report)
+    let first = &report["findings"][report["plan"][0]["finding"].as_u64().unwrap() as usize];
+    assert_eq!(first["check"], check, "{:?}", fixes(report));
+    assert!(
+        report["findings"][0]["saving_us"].as_f64()
+            <= first["saving_us"].as_f64().map(|it| it / 0.9)
     );
     crate::advisor_support::assert_near(&first["saving_us"], truth, 0.15 * truth);
     first

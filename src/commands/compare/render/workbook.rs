@@ -33,7 +33,7 @@ pub fn verdict_sheets(comparison: &Comparison, language: Language) -> impl Itera
             ..Sheet::new("Step Groups", groups(comparison, language))
         },
         Sheet { percent_columns: vec![5], ..Sheet::new("Step Kinds", kinds(comparison)) },
-        Sheet::new("Model", model(comparison)),
+        Sheet::new("Model Changes", model(comparison)),
         Sheet::new("Findings", findings(comparison, language)),
         Sheet { percent_columns: vec![5], ..Sheet::new("Ranks", ranks(comparison)) },
     ];
