@@ -34,7 +34,7 @@ pub struct Arguments {
     #[arg(long, value_name = "PATH")]
     baseline: Option<PathBuf>,
 
-    /// The graph. The folded stacks and call_stacks.txt go beside it
+    /// The graph. Its page, the folded stacks and call_stacks.txt go beside it
     #[arg(long, value_name = "FILE", default_value = "flamegraph.svg")]
     output_svg: PathBuf,
 

@@ -11,6 +11,7 @@ use super::batches::in_batches;
 use super::file::{self, Body, EXTENSION, Header};
 use super::{Digest, Extras, Settings};
 use crate::analysis::Selection;
+use crate::analysis::replay::RankGraph;
 use crate::base::error::usage_error;
 use crate::base::progress::Progress;
 use crate::base::text::{ranges, text};
@@ -46,6 +47,14 @@ impl Inputs {
                 .collect();
             if files.is_empty() { Err(error) } else { Ok(stored(files)) }
         })
+    }
+
+    /// None for digests.
+    pub fn captures(&self) -> &[Capture] {
+        match self {
+            Self::Profiles(found) => &found.captures,
+            Self::Digests { .. } => &[],
+        }
     }
 
     /// Skips the other ranks, and refuses a rank that is not there. An empty set means all ranks.
@@ -90,10 +99,7 @@ impl Inputs {
         settings: Settings,
         take: impl FnMut(Digest),
     ) -> Result<Vec<Warning>> {
-        let captures = match &self {
-            Self::Profiles(found) => &found.captures[..],
-            Self::Digests { .. } => &[],
-        };
+        let captures = self.captures();
         let (first, count) = (captures.first().map(|it| it.info.path.clone()), captures.len());
         let extras = |capture: &Capture| Extras {
             charts: ReportCharts::detail(Some(&capture.info.path) == first.as_ref(), count),
@@ -198,6 +204,24 @@ impl Inputs {
                 gather(paths.zip(in_batches(&files, needs, &read)), warnings, take)
             }
         }
+    }
+}
+
+impl ReportCharts {
+    /// Reads a rank of a large job again, to draw it.
+    pub fn of_capture(
+        capture: &Capture,
+        device: Option<u32>,
+        settings: Settings,
+    ) -> Result<Option<Self>> {
+        let progress = read::progress_over(std::slice::from_ref(capture), settings.source);
+        let profiles = load(capture, settings, &progress)?;
+        let Some(profile) = profiles.iter().find(|it| it.info.device == device) else {
+            return Ok(None);
+        };
+        let analysis = super::analyse(profile, settings.config, settings.steps, false)?;
+        let graph = RankGraph::of(&analysis);
+        Ok(Some(Self::of(&analysis, graph.as_ref(), settings.config, Self::LEAST_DETAIL)))
     }
 }
 

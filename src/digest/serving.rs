@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::analysis::{Analysis, Batch, GraphUse, Ledger, SetAside, Step, TopKernel};
 use crate::base::stats::{median_time, quantile, ratio, round_to};
+use crate::base::text::{Text, text};
 use crate::base::time::Nanos;
 use crate::config::StepKind;
 
@@ -79,6 +80,20 @@ pub struct BatchSummary {
 }
 
 impl BatchSummary {
+    /// "decode at batch size 16". `None` for steps without a kind and a size.
+    pub fn label(&self) -> Option<Text> {
+        let kind = Text::from(self.kind?.label());
+        Some(match (self.kind?, self.batch_size, self.tokens) {
+            (StepKind::Decode, Some(size), _) | (_, Some(size), None) => {
+                text!("{kind} at batch size {size}", "batch size 为 {size} 的 {kind}", kind)
+            }
+            (_, _, tokens) => {
+                let tokens = tokens?;
+                text!("{kind} of {tokens} tokens", "{tokens} 个 token 的 {kind}", kind)
+            }
+        })
+    }
+
     pub fn of(step: &Step) -> Self {
         let summarise = |&Batch { kind, size, tokens, graphs, context, .. }: &Batch| Self {
             kind,

@@ -59,8 +59,15 @@ pub fn truncate(text: &str, width: usize) -> String {
 /// Aligned columns under a dim header, indented by `indent`. Columns of figures are set flush
 /// right, and the widest text columns are cut until the table fits.
 pub fn table(table: &Table, indent: usize) -> String {
-    let headers: Vec<String> = table.headers.iter().map(|header| printable(header)).collect();
-    let show = |row: &Vec<Cell>| row.iter().map(|cell| printable(&cell.to_string())).collect();
+    let is_filled = |index: &usize| {
+        let mut cells = table.rows.iter().filter_map(|row| row.get(*index));
+        table.rows.is_empty() || cells.any(|cell| !cell.to_string().is_empty())
+    };
+    let filled = Vec::from_iter((0..table.headers.len()).filter(is_filled));
+    let headers: Vec<String> = filled.iter().map(|&at| printable(&table.headers[at])).collect();
+    let show = |row: &Vec<Cell>| {
+        filled.iter().filter_map(|&at| Some(printable(&row.get(at)?.to_string()))).collect()
+    };
     let rows: Vec<Vec<String>> = table.rows.iter().map(show).collect();
     let cells = |index: usize| rows.iter().filter_map(move |row| row.get(index));
     let mut columns: Vec<Column> = (headers.iter().enumerate())

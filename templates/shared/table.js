@@ -9,6 +9,36 @@ function figureOf(text) {
   return parseFloat(text.replace(/^[≤<]/, "")) * (UNITS[text.trim().split(" ")[1]] ?? 1);
 }
 
+// The rows that have the whole phrase, or if none has, each of its words. A number matches only a
+// whole number, so "rank 5" is neither rank 15 nor a time of 5 ms.
+function rowsWith(phrase, rows) {
+  const pattern = (text) => {
+    const literal = text.replace(/[^\w\s]/gu, (it) => `[\\u{${it.codePointAt(0).toString(16)}}]`).replace(/\s+/g, "\\s+");
+    return new RegExp(`${/^\d/.test(text) ? "(?<![\\d.])" : ""}${literal}${/(^|\W)\d+$/.test(text) ? "(?!\\.?\\d)" : ""}`, "iu");
+  };
+  const having = (patterns) => rows.filter((row) => patterns.every((it) => [...row.cells].some((cell) => it.test(cell.textContent))));
+  const whole = having([pattern(phrase.trim())]);
+  return whole.length || /^rank\s+\d+$/i.test(phrase.trim()) ? whole : having(phrase.trim().split(/\s+/).map(pattern));
+}
+
+// A list of shapes wraps between its numbers. A long one is folded to two lines until it is chosen.
+function makeShapes(cell) {
+  const text = cell.textContent;
+  if (cell.childElementCount || text.length < 16 || !/^[\d,;\s"…-]+$/.test(text)) return;
+  const shapes = element(text.length > 60 ? "button" : "span", { className: "shapes" });
+  shapes.append(...text.split(/(?<=[,;])/).flatMap((part) => [part, element("wbr")]));
+  shapes.onclick = () => shapes.matches("button") && (shapes.ariaExpanded = shapes.ariaExpanded !== "true");
+  cell.replaceChildren(shapes);
+}
+
+// On a phone each row is a block, in which a cell shows its column's title.
+function labelCells(table) {
+  const titles = all("thead th", table).map((header) => header.textContent);
+  if (titles.length < 4) return;
+  table.classList.add("blocks");
+  for (const row of table.tBodies[0].rows) [...row.cells].forEach((cell, at) => (cell.dataset.column = titles[at]));
+}
+
 function makeSortable(table) {
   const body = table.tBodies[0], rows = [...body.rows], frame = table.parentElement;
   if (rows.length < 2) return;
@@ -20,11 +50,10 @@ function makeSortable(table) {
   let unfolded = false;
 
   function refresh() {
-    const words = filter.value.toLowerCase().split(/\s+/);
+    const matching = new Set(filter.value.trim() ? rowsWith(filter.value, rows) : rows);
     let count = 0;
     for (const row of body.rows) {
-      const text = filter.value && [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase();
-      row.hidden = !words.every((word) => text.includes(word));
+      row.hidden = !matching.has(row);
       count += !row.hidden;
       row.classList.toggle("beyond", isLong && !unfolded && count > atFirst);
     }
@@ -67,4 +96,6 @@ function makeSortable(table) {
   refresh();
 }
 
+all("td.text, .facts code").forEach(makeShapes);
+all("table.sortable").forEach(labelCells);
 all("table.sortable").forEach(makeSortable);

@@ -5,14 +5,15 @@ const tabOfPanel = new Map();
 
 function makeTabs(group) {
   const panels = all(":scope > section", group);
-  if (panels.length < 2 && group.matches(".profiles")) return;
   const list = element("div", { className: "tablist needs-script", role: "tablist" });
-  const choose = (chosen) =>
+  const choose = (chosen) => {
+    hideTooltip();
     tabs.forEach((tab, index) => {
       tab.ariaSelected = index === chosen;
       tab.tabIndex = index === chosen ? 0 : -1;
       panels[index].classList.toggle("behind", index !== chosen);
     });
+  };
   const tabs = panels.map((panel, index) => {
     const { textContent } = panel.firstElementChild;
     const tab = element("button", { textContent, role: "tab", onclick: () => choose(index) });

@@ -2,10 +2,27 @@
 
 function followPointer(timeline) {
   const { canvas } = timeline, { node } = canvas;
-  let drag = null;
+  const fingers = new Map();
+  let drag = null, pinch = null;
+
+  // The time between two fingers stays between them.
+  const spread = () => {
+    const [a, b] = fingers.values();
+    return { apart: Math.max(Math.abs(a - b), 20), middle: (a + b) / 2 };
+  };
+  const followPinch = () => {
+    const { apart, middle } = spread(), length = Math.max((pinch.length * pinch.apart) / apart, timeline.narrowest);
+    timeline.show(pinch.time - ((middle - canvas.left) / canvas.width) * length, length);
+  };
 
   node.onpointerdown = (event) => {
     if (event.button !== 0) return;
+    if (event.pointerType === "touch") fingers.set(event.pointerId, event.offsetX);
+    if (fingers.size > 1) {
+      drag = timeline.selection = null;
+      pinch = { ...spread(), time: canvas.timeAt(spread().middle), length: timeline.to - timeline.from };
+      return timeline.point(undefined);
+    }
     // With everything in view there is nowhere to pan to.
     const selects = event.shiftKey || !timeline.isZoomed;
     drag = { x: event.offsetX, from: timeline.from, selects, onOverview: timeline.isZoomed && event.offsetY < 2 * OVERVIEW };
@@ -14,6 +31,8 @@ function followPointer(timeline) {
   };
   node.onpointermove = (event) => {
     const { offsetX: x } = event, length = timeline.to - timeline.from;
+    if (fingers.has(event.pointerId)) fingers.set(event.pointerId, x);
+    if (pinch) return fingers.size > 1 && followPinch();
     if (drag?.onOverview) return timeline.show(((x - canvas.left) / canvas.width) * timeline.span - length / 2, length);
     if (drag && Math.abs(x - drag.x) > 3) drag.hasMoved = true;
     if (!drag?.hasMoved) return timeline.point(canvas.pieceAt(x, event.offsetY), event.clientX, event.clientY);
@@ -22,7 +41,9 @@ function followPointer(timeline) {
     timeline.selection = { start: canvas.timeAt(Math.min(x, drag.x)), end: canvas.timeAt(Math.max(x, drag.x)) };
     timeline.redraw();
   };
-  node.onpointerup = node.onpointercancel = ({ type }) => {
+  node.onpointerup = node.onpointercancel = ({ type, pointerId }) => {
+    fingers.delete(pointerId);
+    if (!fingers.size) pinch = null;
     const { selection } = timeline;
     drag = timeline.selection = null;
     if (selection && type === "pointerup") timeline.show(selection.start, selection.end - selection.start);
@@ -35,7 +56,7 @@ function followPointer(timeline) {
     else timeline.reset();
   };
 
-  // A plain turn of the wheel still scrolls the page. A pinch arrives as a turn with Ctrl.
+  // A plain turn of the wheel still scrolls the page. A pinch on a touchpad arrives as a turn with Ctrl.
   const onWheel = (event) => {
     const { deltaX, deltaY } = event;
     if (event.ctrlKey || event.metaKey) timeline.zoom(Math.exp(clamp(deltaY, -40, 40) / 100), canvas.timeAt(event.offsetX));
@@ -73,7 +94,8 @@ function followKeyboard(timeline) {
 
   const { in: zoomIn, out, reset, next, previous, clear } = timeline.actions;
   const keys = {
-    "+": zoomIn, "=": zoomIn, "-": out, 0: reset, n: next, p: previous, Escape: clear,
+    "+": zoomIn, "=": zoomIn, "-": out, 0: reset, n: next, p: previous,
+    Escape: () => (timeline.cursor ? timeline.point(undefined) : clear()),
     ArrowLeft: () => timeline.pan(-0.25),
     ArrowRight: () => timeline.pan(0.25),
     ArrowUp: () => changeRow(-1),

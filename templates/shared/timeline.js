@@ -65,6 +65,8 @@ class Timeline {
   }
 
   show(start, length) {
+    // The piece that it describes moves away.
+    hideTooltip();
     length = clamp(length, this.narrowest, this.span);
     this.from = clamp(start, 0, this.span - length);
     this.to = this.from + length;
@@ -157,14 +159,15 @@ function places(pieces, pin) {
 
 const timelines = all(".timeline").map((figure) => new Timeline(figure));
 
-// A finding's link lights up every timeline, and shows the first that has its evidence. A link
-// from one row of evidence prefers the timeline that has its longest occurrence, and zooms to it.
+// A finding's link lights up every timeline, and shows one of its profile that has the evidence:
+// that of the step that it speaks of, or for a row of evidence, of the longest occurrence.
 for (const link of all("a[data-highlight]")) {
   link.onclick = () => {
-    const key = link.dataset.highlight, isRow = key.includes(".");
+    const { highlight, profile, step } = link.dataset, isRow = highlight.includes(".");
     timelines.forEach((timeline) => timeline.highlight(link));
-    const having = timelines.filter((timeline) => timeline.lit);
-    const chosen = having.find((timeline) => isRow && timeline.pin) ?? having[0];
+    const having = timelines.filter(({ lit, figure }) => lit && figure.closest("[data-of]").dataset.of === profile);
+    const isOfStep = ({ figure }) => step && figure.parentElement.dataset.at === step;
+    const chosen = having.find((timeline) => isRow && timeline.pin) ?? having.find(isOfStep) ?? having[0];
     reveal(chosen.figure);
     if (isRow) chosen.visit(0);
     // Following the link moves the focus, so it is taken afterwards.

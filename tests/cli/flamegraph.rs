@@ -89,7 +89,10 @@ fn files_go_beside_the_graph_and_repeat_byte_for_byte() {
         let arguments = ["--perf-data=in", "--flamegraph_path=/none", "--output_svg", svg];
         Run::of(flamegraph(folder, &arguments).args(["--threshold=0.5", "--json"])).json();
     }
-    assert_eq!(listing(&folder.join("one")), ["call_stacks.txt", "g.svg", "in.folded"]);
+    assert_eq!(
+        listing(&folder.join("one")),
+        ["call_stacks.txt", "g.svg", "g.svg.html", "in.folded"]
+    );
     assert_eq!(read(folder, "one/in.folded"), "main;a;hot 1\nmain;b;hot 6\nmain;cold 1\n");
     let ways = "func_name: hot\npercentage: 87.50%\ncall_stacks:\nmain;b;hot\nmain;a;hot\n\n\n";
     assert_eq!(read(folder, "one/call_stacks.txt"), ways);

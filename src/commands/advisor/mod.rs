@@ -11,7 +11,7 @@ use self::report::{Report, ReportBuilder};
 use crate::base::text::Language;
 use crate::checks::CheckId;
 use crate::commands::compare::{Benchmark, Snapshot};
-use crate::digest::{Inputs, Settings};
+use crate::digest::{Inputs, ProfileSummary, ReportCharts, Settings};
 use crate::output::file::{Staged, free_time};
 use crate::output::lock::FolderLock;
 
@@ -31,13 +31,22 @@ pub fn advise(request: &Request) -> Result<Report> {
     let inputs = Inputs::find(request.path)?;
     let benchmark = request.benchmark.map(|path| Benchmark::open(path, settings)).transpose()?;
     let (mut builder, mut snapshots) = (ReportBuilder::default(), Vec::new());
+    let captures = inputs.captures().to_vec();
     let mut warnings = inputs.for_each_with_charts(settings, |digest| {
         snapshots.extend(benchmark.is_some().then(|| Snapshot::of(&digest)));
         builder.add(digest);
     })?;
     let comparison = benchmark.map(|benchmark| benchmark.against(&snapshots, &warnings));
     warnings.extend(comparison.iter().flat_map(|it| it.comparison.warnings.clone()));
-    let report = builder.finish(warnings, settings.config, request.shown);
+    let mut report = builder.finish(warnings, settings.config, request.shown);
+    // Only now is it known which ranks of a large job are worth drawing.
+    for index in report.subjects(report::html::MAX_SUBJECTS) {
+        let ProfileSummary { path, device, .. } = &report.profiles[index];
+        let capture = captures.iter().find(|it| it.info.path.display().to_string() == *path);
+        if let Some(capture) = capture.filter(|_| report.charts[index].is_none()) {
+            report.charts[index] = ReportCharts::of_capture(capture, *device, settings)?;
+        }
+    }
     Ok(Report { comparison, ..report })
 }
 

@@ -170,17 +170,3 @@ pub fn lead(kinds: &[KindPair], groups: &mut [GroupPair]) -> Verdict {
     });
     verdict
 }
-
-/// "decode, batch size 16". `None` for steps without a kind and a size.
-pub fn label(batch: &BatchSummary) -> Option<Text> {
-    let kind = Text::from(batch.kind?.label());
-    Some(match (batch.kind?, batch.batch_size, batch.tokens) {
-        (StepKind::Decode, Some(size), _) | (_, Some(size), None) => {
-            text!("{kind} at batch size {size}", "batch size 为 {size} 的 {kind}", kind)
-        }
-        (_, _, tokens) => {
-            let tokens = tokens?;
-            text!("{kind} of {tokens} tokens", "{tokens} 个 token 的 {kind}", kind)
-        }
-    })
-}

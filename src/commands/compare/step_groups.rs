@@ -90,7 +90,7 @@ impl GroupPair {
 
     /// By a server's batch, or else by the comparison's step ids.
     pub fn label(&self, comparison: &ProfileSummary) -> Text {
-        batches::label(&self.batch).unwrap_or_else(|| label(comparison, &self.steps[1]))
+        self.batch.label().unwrap_or_else(|| label(comparison, &self.steps[1]))
     }
 }
 

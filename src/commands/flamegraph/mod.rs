@@ -3,6 +3,7 @@
 mod hot;
 pub mod input;
 mod native;
+mod page;
 pub mod profile;
 mod recording;
 mod report;
@@ -24,7 +25,7 @@ use crate::base::text::{Language, Text, text};
 use crate::model::Warning;
 use crate::output::file::{Staged, ensure_apart};
 
-/// Writes the three files: `svg`, and the two that go beside it.
+/// Writes `svg`, and the three files that go beside it.
 pub fn draw(
     recording: &Recording,
     baseline: Option<&Recording>,
@@ -43,6 +44,8 @@ pub fn draw(
         functions: hot::functions(recording, baseline, filter),
         files: Files {
             svg: svg.to_owned(),
+            // With the graph's whole name, so that it replaces no page of the user's.
+            page: svg.with_added_extension("html"),
             folded: side_file(svg, &folded_name, "stacks.folded"),
             call_stacks: side_file(svg, "call_stacks.txt".as_ref(), "call_stacks.txt"),
         },
@@ -53,22 +56,20 @@ pub fn draw(
     };
     report.warnings.extend(baseline.and_then(|baseline| mismatch(recording, baseline)));
 
-    let Files { svg, folded, call_stacks } = &report.files;
+    let Files { svg, page, folded, call_stacks } = &report.files;
     let inputs: Vec<&Path> = recordings().map(|recording| recording.path.as_path()).collect();
-    ensure_apart(&[svg, folded, call_stacks], &inputs, "--output_svg")?;
+    ensure_apart(&[svg, page, folded, call_stacks], &inputs, "--output_svg")?;
     let stacks = &recording.stacks;
+    let (title, subtitle) = captions(&report);
+    let captions = svg::Captions {
+        title: title.get(language),
+        subtitle: subtitle.get(language),
+        unit: report.input.unit(),
+    };
+    let baseline = baseline.map(|baseline| (&baseline.stacks, recording.scale_of(baseline)));
     let staged = [
-        Staged::write(svg, |out| {
-            let (title, subtitle) = captions(&report);
-            let captions = svg::Captions {
-                title: title.get(language),
-                subtitle: subtitle.get(language),
-                unit: report.input.unit(),
-            };
-            let baseline =
-                baseline.map(|baseline| (&baseline.stacks, recording.scale_of(baseline)));
-            Ok(svg::write(out, stacks, baseline, &captions)?)
-        })?,
+        Staged::write(svg, |out| Ok(svg::write(out, stacks, baseline, &captions)?))?,
+        Staged::bytes(page, page::render(stacks, baseline, &captions, language)?.as_bytes())?,
         Staged::write(folded, |out| {
             Ok(stacks.folded_lines().iter().try_for_each(|line| writeln!(out, "{line}"))?)
         })?,

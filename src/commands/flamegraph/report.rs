@@ -53,6 +53,8 @@ pub struct Files {
     #[serde(serialize_with = "crate::output::json::path")]
     pub svg: PathBuf,
     #[serde(serialize_with = "crate::output::json::path")]
+    pub page: PathBuf,
+    #[serde(serialize_with = "crate::output::json::path")]
     pub folded: PathBuf,
     #[serde(serialize_with = "crate::output::json::path")]
     pub call_stacks: PathBuf,
@@ -129,12 +131,13 @@ impl Report {
         if !self.functions.is_empty() {
             page += &self.table(language);
         }
-        let Files { svg, folded, call_stacks } = &self.files;
-        let [svg, folded, call_stacks] = [svg, folded, call_stacks].map(|path| path.display());
+        let Files { svg, page: html, folded, call_stacks } = &self.files;
+        let [svg, html, folded, call_stacks] =
+            [svg, html, folded, call_stacks].map(|it| it.display());
         page + "\n"
             + &line(text!(
-                "Wrote {svg}, {folded} and {call_stacks}",
-                "已写入 {svg}、{folded} 和 {call_stacks}"
+                "Wrote {svg}, {folded} and {call_stacks}. In a browser, open {html}",
+                "已写入 {svg}、{folded} 和 {call_stacks}。在浏览器中请打开 {html}"
             ))
     }
 

@@ -57,13 +57,15 @@ impl Kernels {
             let time = kernel.task.span.duration();
             KernelGroup { kernel, class, calls: 1, time, longest: time }
         });
-        let type_of =
-            |group: &KernelGroup| (group.class, group.kernel.op_type.or(group.kernel.task.name));
-        let shapes = sum_by(each, |group| {
-            (type_of(group), group.kernel.inputs.shapes, group.kernel.inputs.types)
-        });
-        let types = sum_by(shapes.iter().copied(), type_of);
-        let classes = sum_by(types.iter().copied(), |group| group.class);
+        let type_of = |group: &KernelGroup| group.kernel.op_type.or(group.kernel.task.name);
+        let shape_of =
+            |it: &KernelGroup| (type_of(it), it.kernel.inputs.shapes, it.kernel.inputs.types);
+        // A cast is of the class of the operator that needs it, so a type may have several.
+        let mut finest = sum_by(each, |group| (group.class, shape_of(group)));
+        finest.sort_by_key(|group| Reverse(group.time));
+        let shapes = sum_by(finest.iter().copied(), shape_of);
+        let types = sum_by(finest.iter().copied(), type_of);
+        let classes = sum_by(finest.iter().copied(), |group| group.class);
         Self {
             steps: analysis.steps.counted,
             classes: rank(analysis, classes, usize::MAX),

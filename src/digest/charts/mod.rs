@@ -14,7 +14,7 @@ use crate::analysis::replay::RankGraph;
 use crate::base::chart::FULL_DETAIL;
 use crate::config::Config;
 
-/// With more captures than this, only the first gets charts.
+/// With more captures than this, only the first gets charts as it is read.
 const MOST_CHARTED: usize = 32;
 
 pub struct ReportCharts {
@@ -26,11 +26,12 @@ pub struct ReportCharts {
 }
 
 impl ReportCharts {
+    pub(super) const LEAST_DETAIL: usize = 2000;
+
     /// How many pieces a step chart may have. `None` if this capture gets no charts.
     pub fn detail(is_first: bool, captures: usize) -> Option<usize> {
-        const LEAST_DETAIL: usize = 2000;
         (is_first || captures <= MOST_CHARTED)
-            .then(|| (FULL_DETAIL / captures.max(1)).max(LEAST_DETAIL))
+            .then(|| (FULL_DETAIL / captures.max(1)).max(Self::LEAST_DETAIL))
     }
 
     pub fn of(

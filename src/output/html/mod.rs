@@ -63,6 +63,11 @@ pub fn headline(summary: &Text, language: Language) -> [String; 2] {
     [bind_units(first.trim_end()), rest.to_owned()]
 }
 
+/// JSON for a `script` element, which no text in it can end.
+pub fn script_data(data: &impl serde::Serialize) -> Result<String> {
+    Ok(serde_json::to_string(data)?.replace('<', "\\u003c"))
+}
+
 /// A share as a CSS length.
 pub fn css_percent(share: f64) -> String {
     format!("{}%", crate::base::stats::round_to(100.0 * share, 2))

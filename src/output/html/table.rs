@@ -8,7 +8,7 @@ use crate::base::text::{Language, clip};
 use crate::output::terminal::is_figure;
 
 const MAX_ROWS: usize = 1024;
-const CELL_LENGTH: usize = 160;
+const CELL_LENGTH: usize = 300;
 
 #[derive(Template)]
 #[template(path = "shared/table.html")]

@@ -76,7 +76,7 @@ impl Timeline {
             keys.iter().find(|key| key.class == style).map_or("", |key| key.label.as_str())
         };
         let captions = chart.styles.iter().map(|style| caption(style)).collect();
-        let data = serde_json::to_string(&Data { clock, chart, captions, highlights })?;
+        let data = super::script_data(&Data { clock, chart, captions, highlights })?;
 
         let unpack = |lane: &crate::base::chart::Lane<_>| {
             lane.rows.iter().map(|row| chart.unpack(row)).collect()
@@ -96,7 +96,7 @@ impl Timeline {
         });
         Ok(Self {
             language,
-            data: data.replace('<', "\\u003c"),
+            data,
             axis: match clock {
                 Clock::Nanos(_) => Axis::of_time("", Nanos(chart.span)),
                 Clock::Ticks(_) => {

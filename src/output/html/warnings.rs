@@ -8,17 +8,25 @@ use crate::base::text::{Language, Text, clip, text};
 use crate::model::Warning;
 
 const MAX_LINES: usize = 100;
+const MAX_FILES: usize = 64;
 const LINES_IN_VIEW: usize = 2;
 
 #[derive(Template)]
 #[template(path = "shared/warnings.html")]
 pub struct Warnings {
     notice: Option<String>,
-    /// Each a file, how many others it stands for, and a message.
-    shown: Vec<[String; 3]>,
-    folded: Vec<[String; 3]>,
+    shown: Vec<Line>,
+    folded: Vec<Line>,
     fold_title: String,
     omission: String,
+}
+
+struct Line {
+    file: String,
+    message: String,
+    /// The further files that it is true of, and the words that open their list.
+    others: Vec<String>,
+    more: String,
 }
 
 impl Warnings {
@@ -29,15 +37,24 @@ impl Warnings {
         language: Language,
         budget: SizeBudget,
     ) -> Self {
-        let mut by_message: IndexMap<(bool, &Text), (&str, usize)> = IndexMap::new();
+        let mut by_message: IndexMap<(bool, &Text), Vec<&str>> = IndexMap::new();
         for Warning { file, message, damage } in warnings {
-            by_message.entry((*damage, message)).and_modify(|it| it.1 += 1).or_insert((file, 0));
+            by_message.entry((*damage, message)).or_default().push(file);
         }
         by_message.sort_by_cached_key(|(damage, _), _| !damage);
-        let line = |((_, message), (file, others)): (&(bool, &Text), &(&str, usize))| {
-            let rest = text!(" and {others} more", " 及另外 {others} 个");
-            let rest = if *others > 0 { sentence(&rest, language) } else { String::new() };
-            [clip(file, 300), rest, sentence(message, language)]
+        let line = |((_, message), files): (&(bool, &Text), &Vec<&str>)| {
+            let count = files.len() - 1;
+            let listed = files[1..].iter().take(budget.of(MAX_FILES)).map(|file| clip(file, 300));
+            let rest = omission(count - listed.len(), language);
+            Line {
+                file: clip(files[0], 300),
+                message: sentence(message, language),
+                others: listed.chain((!rest.is_empty()).then_some(rest)).collect(),
+                more: sentence(
+                    &text!("The same in {count} more", "另有 {count} 个同样如此"),
+                    language,
+                ),
+            }
         };
         let mut shown: Vec<_> = by_message.iter().take(budget.of(MAX_LINES)).map(line).collect();
         let damaged = by_message.keys().filter(|(damage, _)| *damage).count();

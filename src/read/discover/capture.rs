@@ -12,6 +12,7 @@ use crate::read::database;
 use crate::read::input::{InputFile, LocalFile, Location};
 use crate::read::side_files::{self, unsigned};
 
+#[derive(Clone)]
 pub struct Capture {
     /// The path is that of the capture's folder, or of its only file.
     pub info: Info,

@@ -150,14 +150,15 @@ fn digested(input: &Path) -> tempfile::TempDir {
 }
 
 #[test]
-fn digests_give_the_same_page_and_a_large_job_draws_only_its_first_rank() {
-    for (ranks, timelines) in [(3, 4), (33, 2)] {
+fn digests_give_the_same_page_and_a_large_job_draws_its_first_rank_and_its_slow_one() {
+    for ranks in [3, 33] {
         let job = traced(ranks, 8_000.0, |job| _ = job.fetch("SingleProcess", 8_000.0));
-        let (digests, page) = (digested(job.path()), Written::advised(job.path()).html());
-        assert!(page == Written::advised(digests.path()).html());
-        assert_eq!(charts(&page).len(), timelines);
+        let [page, stored] =
+            [job.path(), digested(job.path()).path()].map(|it| Written::advised(it).html());
         let command = format!("advisor all -d {}/rank1_ascend_pt", job.path().display());
-        assert_eq!(page.contains(&command), ranks > 32);
+        assert_eq!((charts(&page).len(), page.contains(&command)), (4, false));
+        // A large job's digests hold the drawings of the first rank alone.
+        assert_eq!((page == stored, stored.contains(&command)), (ranks == 3, ranks == 33));
     }
 }
 

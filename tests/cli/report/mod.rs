@@ -2,7 +2,10 @@
 
 mod browser;
 mod figures;
+mod flame;
+mod input;
 mod pages;
+mod ranks;
 mod size;
 mod timeline;
 mod workbook;

@@ -116,18 +116,6 @@ fn a_row_of_evidence_lights_up_its_own_kernels_and_no_namesakes() {
 }
 
 #[test]
-fn a_slow_ranks_extra_kernel_is_shown_on_that_rank() {
-    let mut browser = Browser::start();
-    let job = traced(4, 8_000.0, |job| _ = job.run("aten::sort", &Kernel::vector("Sort", 8_000.0)));
-    let written = Written::advised(job.path());
-    browser.open(&written.page());
-    browser.click("#timeline ~ * [role=tab]", "rank 0");
-    browser.click("#finding-1 td a", "aclnnSort");
-    assert_eq!(browser.texts("[aria-selected=true]")[0], "rank 1");
-    assert!(browser.text(".range").starts_with("24.0 ms of "));
-}
-
-#[test]
 fn the_real_wait_for_rank_five_is_framed() {
     let profile = reference("data/pytorch/text/level2/rank0_ascend_pt");
     let mut browser = Browser::start();

@@ -69,8 +69,11 @@ pub fn render(report: &Report, language: Language) -> String {
     out += &format!("{}\n\n", say(&report.check_counts()));
     for status in [Status::Failed, Status::Skipped] {
         for (reason, ids) in report.by_reason(status, language) {
-            let (label, ids) = (status.label().get(language), ids.join("`, `"));
-            out += &format!("- {label} `{ids}`: {}\n", escape(reason));
+            let (label, ids) = (
+                status.label().get(language),
+                Vec::from_iter(ids.iter().map(|it| it.as_str())).join("`, `"),
+            );
+            out += &format!("- {label} `{ids}`: {}\n", escape(&reason));
         }
     }
     out

@@ -11,6 +11,7 @@ mod model_sheets;
 mod plan;
 mod serving;
 mod sheets;
+mod subjects;
 pub mod terminal;
 pub mod tuning;
 mod wording;

@@ -42,33 +42,24 @@ impl Report {
         self.jobs.first().filter(|_| self.is_of_one_workload())?.pipeline.as_ref()
     }
 
-    /// All that there is to say of the model in words.
+    /// All that there is to say in words, of the busiest rank and of the job.
     pub fn model_sentences(&self) -> Vec<Text> {
-        let Some((profile, model)) = self.busiest_model() else { return Vec::new() };
-        let whose = (self.profiles.len() > 1).then(|| {
+        let Some((profile, _)) = self.busiest_model() else { return Vec::new() };
+        let mut sentences = profile.model_sentences();
+        if let Some(first) = sentences.first_mut().filter(|_| self.profiles.len() > 1) {
             let label = profile.label(&self.profiles);
-            text!(
+            let whose = text!(
                 "The figures are those of {label}, which computes the most.",
                 "以下数据取自计算最多的 {label}。"
-            )
-        });
-        let which = (profile.step_groups.len() > 1).then(|| {
-            let count = counted(profile.step_groups[0].count, "like step");
-            let number = profile.step_groups[0].count;
-            text!(
-                "They are of the {count} that take the most time.",
-                "只统计耗时最多的一组同类 step（{number} 个）。"
-            )
-        });
-        let opening =
-            whose.unwrap_or_default().then(model.outline()).then(which.unwrap_or_default());
-        let sentences = [
-            Some(opening),
-            model.rate_sentence().map(|it| it.then(self.job_rate().unwrap_or_default())),
-            model.unlike_layers.first().map(UnlikeLayer::sentence),
-            self.pipeline().map(Pipeline::sentence),
-        ];
-        sentences.into_iter().flatten().collect()
+            );
+            *first = whose.then(first.clone());
+        }
+        [sentences, self.job_sentences()].concat()
+    }
+
+    pub fn job_sentences(&self) -> Vec<Text> {
+        let rate = self.job_rate().filter(|_| self.is_of_one_workload());
+        rate.into_iter().chain(self.pipeline().map(Pipeline::sentence)).collect()
     }
 
     fn job_rate(&self) -> Option<Text> {
@@ -116,6 +107,28 @@ impl Report {
         add(Phrase("TFLOP/s", "TFLOP/s"), &|it| it.rates.tflops.map(significant));
         add(Phrase("MFU", "MFU"), &|it| it.rates.mfu.map(percent));
         table
+    }
+}
+
+impl ProfileSummary {
+    pub fn model_sentences(&self) -> Vec<Text> {
+        let Some(model) = &self.model else { return Vec::new() };
+        let which = self.step_groups.first().filter(|_| self.step_groups.len() > 1).map(|group| {
+            let (number, steps) = (group.count, counted(group.count, "step"));
+            match group.batch.label() {
+                Some(kind) => {
+                    text!("This is of {steps}: {kind}.", "只统计 {number} 个 step：{kind}。", kind)
+                }
+                None => text!(
+                    "This is of the costliest group of like steps, with {steps}.",
+                    "只统计耗时最多的一组同类 step（{number} 个）。"
+                ),
+            }
+        });
+        let opening =
+            Some(which.unwrap_or_default().then(model.outline())).filter(|it| !it.en.is_empty());
+        let unlike = model.unlike_layers.first().map(UnlikeLayer::sentence);
+        [opening, model.rate_sentence(), unlike].into_iter().flatten().collect()
     }
 }
 

@@ -53,7 +53,12 @@ pub fn render(report: &Report, language: Language) -> String {
     if fixes.is_empty() {
         out += &wrap("  ", report.no_fixes_notice().get(language));
     }
-    let first = &fixes[..fixes.len().min(IN_FULL)];
+    // With few findings, as under `--only`, there is room for those without a price too.
+    let all = Vec::from_iter(report.in_order().filter(|it| it.check != CheckId::Overall));
+    let is_narrowed =
+        report.checks.iter().all(|it| all.iter().any(|found| found.check == it.check));
+    let first = if is_narrowed { &all } else { &fixes };
+    let first = &first[..first.len().min(IN_FULL)];
     let entries = first.iter().zip(1..).map(|(it, number)| fix(report, it, number, language));
     out += &entries.collect::<Vec<_>>().join("\n");
     let mut others = Vec::from_iter(report.in_order());
@@ -77,7 +82,10 @@ pub fn render(report: &Report, language: Language) -> String {
         for (reason, ids) in report.by_reason(status, language) {
             let line = wrap(
                 &format!("  {} ", say(status.label())),
-                &format!("{} ({reason})", ids.join(", ")),
+                &format!(
+                    "{} ({reason})",
+                    Vec::from_iter(ids.iter().map(|it| it.as_str())).join(", ")
+                ),
             );
             out += &paint_lines(if status == Status::Failed { RED } else { DIM }, &line);
         }
@@ -139,7 +147,8 @@ fn profiles(profiles: &[ProfileSummary], language: Language) -> String {
 }
 
 fn fix(report: &Report, finding: &Finding, number: usize, language: Language) -> String {
-    let headers = language.pick(["", "calls", "saving", "where"], ["", "次数", "可节省", "位置"]);
+    let headers = language
+        .pick(["", "calls/step", "saving", "where"], ["", "每 step 次数", "可节省", "位置"]);
     let evidence = finding.evidence_table(headers, EVIDENCE_ROWS, language);
     let mut entry = Entry { evidence: Some(evidence), ..Entry::of(finding, language) };
     entry.facts.push(finding.scope(&report.profiles));

@@ -8,7 +8,7 @@ use super::Report;
 use crate::analysis::{Cause, Ledger, SetAside, StepBasis};
 use crate::base::stats::round_to;
 use crate::base::table::{Table, row};
-use crate::base::text::{Language, Phrase, Text, counted, ranges, text};
+use crate::base::text::{Language, Phrase, Text, clip, counted, ranges, text};
 use crate::base::time::Nanos;
 use crate::checks::{CheckId, Evidence, Finding, Status};
 use crate::digest::{ProfileSummary, StepGroup, StepSummary};
@@ -22,8 +22,14 @@ impl ProfileSummary {
         parts.push(format!("{} {}", self.format.label(), self.source));
         parts.extend(self.level.map(|level| format!("Level{level}")));
         let (parts, kernels, collectives) = (parts.join(", "), self.kernels, self.collectives);
-        let counts = [counted(kernels, "kernel"), counted(collectives, "collective")].join(", ");
-        text!("{parts}, {counts}", "{parts}，{kernels} 个 kernel，{collectives} 个通信算子")
+        // Without a list of kernels, neither count is known to be zero.
+        let of_kernels = (kernels > 0)
+            .then(|| Text::new(counted(kernels, "kernel"), format!("{kernels} 个 kernel")));
+        let of_collectives = (kernels + collectives > 0).then(|| {
+            Text::new(counted(collectives, "collective"), format!("{collectives} 个通信算子"))
+        });
+        let add = |all: Text, count: Text| text!("{all}, {count}", "{all}，{count}", all, count);
+        of_kernels.into_iter().chain(of_collectives).fold(Text::verbatim(parts), add)
     }
 
     /// The steps that `step` is the median of.
@@ -145,14 +151,16 @@ pub fn profile_table(
         has_unsplit.then_some((Cause::CommUnsplit, Phrase("waiting or transfer", "等待或传输"))),
     );
     let headers = busy.iter().map(|(_, header)| header.get(language));
-    let last = language.pick(["idle", "kernels"], ["空闲", "kernel 数"]);
+    let last = language.pick(["idle", "kernels per step"], ["空闲", "每 step kernel 数"]);
     let mut rows = Table::new(["profile", "step"].into_iter().chain(headers).chain(last));
     for profile in shown {
         let parts = || busy.iter().map(|&(cause, _)| profile.ledger[cause]);
         let idle = profile.ledger.total() - parts().sum();
         let times = [profile.step].into_iter().chain(parts()).chain([idle]);
         let times = times.map(|time| time.to_string().into()).collect();
-        rows.push([row![profile.label(all)], times, row![profile.kernels]].concat());
+        let counts = Vec::from_iter(profile.counted_steps().map(|step| step.kernels));
+        let kernels = counts.iter().sum::<usize>().checked_div(counts.len()).filter(|&it| it > 0);
+        rows.push([row![profile.label(all)], times, row![kernels]].concat());
     }
     rows
 }
@@ -227,14 +235,38 @@ pub fn time_text(time: Option<Nanos>) -> String {
 }
 
 impl Report {
-    /// Check ids by the reason for which they have this status.
-    pub fn by_reason(&self, status: Status, language: Language) -> IndexMap<&str, Vec<&str>> {
-        let mut groups: IndexMap<&str, Vec<&str>> = IndexMap::new();
+    /// The checks that have this status, by their reason and the profiles that it is true of.
+    pub fn by_reason(&self, status: Status, language: Language) -> IndexMap<String, Vec<CheckId>> {
+        let mut groups: IndexMap<(Option<&Text>, &[usize]), Vec<CheckId>> = IndexMap::new();
         for result in self.checks_with(status) {
-            let reason = result.reason.as_ref().map_or("", |reason| reason.get(language));
-            groups.entry(reason).or_default().push(result.check.as_str());
+            groups
+                .entry((result.reason.as_ref(), &result.profiles))
+                .or_default()
+                .push(result.check);
         }
-        groups
+        let mut worded: IndexMap<String, Vec<CheckId>> = IndexMap::new();
+        for ((reason, profiles), checks) in groups {
+            let reason = reason.map(|it| it.get(language).to_owned());
+            let parts = Vec::from_iter(self.which(profiles, language).into_iter().chain(reason));
+            worded.entry(parts.join(language.pick(": ", "："))).or_default().extend(checks);
+        }
+        worded
+    }
+
+    /// `None` for all profiles.
+    fn which(&self, profiles: &[usize], language: Language) -> Option<String> {
+        let (count, total) = (profiles.len(), self.profiles.len());
+        let ranks: Option<Vec<u32>> = profiles.iter().map(|&it| self.profiles[it].rank).collect();
+        (count < total).then(|| match (profiles, ranks.filter(|_| self.is_of_one_workload())) {
+            (&[only], _) => self.profiles[only].label(&self.profiles),
+            (_, Some(mut ranks)) => {
+                ranks.sort_unstable();
+                format!("{} {}", language.pick("ranks", "rank"), clip(&ranges(&ranks), 60))
+            }
+            _ => text!("{count} of {total} profiles", "{total} 份中的 {count} 份")
+                .get(language)
+                .to_owned(),
+        })
     }
 
     /// Each check counts once, by its most notable status among the profiles.

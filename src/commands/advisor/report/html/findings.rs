@@ -3,6 +3,7 @@
 use super::profile::ProfileDetail;
 use super::{View, highlights};
 use crate::base::text::{Phrase, clip, percent, text};
+use crate::base::time::Nanos;
 use crate::checks::{CheckId, Evidence, Finding, Priority, Sheet};
 use crate::commands::advisor::report::wording::time_text;
 use crate::output::html::bind_units;
@@ -42,6 +43,9 @@ pub struct Card {
     pub highlight: Option<String>,
     /// Another part of the page that shows it: an id, and a link's text.
     pub figure: Option<(&'static str, &'static str)>,
+    /// What its links open: a position among the profiles, and the step that it speaks of.
+    pub profile: Option<usize>,
+    pub step: Option<i64>,
 }
 
 pub struct EvidenceRow {
@@ -63,9 +67,10 @@ pub struct EvidenceRow {
 
 impl Card {
     pub fn new(view: View, finding: &Finding, number: usize, featured: &[ProfileDetail]) -> Self {
+        let target = target(view, finding, number, featured);
         let highlight = |row| {
             let key = highlights::key(number, row);
-            featured.iter().any(|profile| profile.highlighted.contains(&key)).then_some(key)
+            target?.highlighted.contains(&key).then_some(key)
         };
         let shown = finding.evidence.iter().take(view.budget.of(MAX_EVIDENCE)).enumerate();
         let evidence: Vec<EvidenceRow> =
@@ -107,7 +112,9 @@ impl Card {
             evidence,
             method: finding.check.definition().doc.get(view.language),
             highlight: highlight(None),
-            figure: figure(finding, featured).map(|(id, text)| (id, text.get(view.language))),
+            figure: figure(finding, target).map(|(id, text)| (id, text.get(view.language))),
+            profile: target.map(|it| it.index),
+            step: worst_step(finding).map(|it| it.0),
         }
     }
 
@@ -126,18 +133,36 @@ impl Card {
     }
 }
 
-fn remarks(view: View, finding: &Finding) -> Vec<String> {
-    let saving = finding.saving.filter(|saving| saving.is_positive());
-    let exceeds = |time| saving.is_some_and(|saving| time > saving.scaled(1.1));
-    let worst = finding.worst_step.and_then(|step| {
-        let (id, saving) = (step.id.filter(|_| exceeds(step.saving))?, step.saving);
-        Some(text!("{saving} in step {id}", "step {id} 中可节省 {saving}"))
+/// The profile on the page that shows a finding: the one that it speaks of, unless its evidence is
+/// on a rank that waits for that one. Where that is not on the page, another that has the fault.
+fn target<'a>(
+    view: View,
+    finding: &Finding,
+    number: usize,
+    featured: &'a [ProfileDetail],
+) -> Option<&'a ProfileDetail> {
+    let (subject, key) = (view.report.subject_of(finding), highlights::key(number, None));
+    let is_blamed = finding.rank.is_some_and(|rank| finding.ranks.contains(&rank));
+    let concerned = featured.iter().filter(|it| {
+        Some(it.index) == subject || !is_blamed && finding.profiles.contains(&it.index)
     });
+    concerned.min_by_key(|it| (!it.highlighted.contains(&key), Some(it.index) != subject))
+}
+
+/// The step in which it saves clearly more than in the others.
+fn worst_step(finding: &Finding) -> Option<(i64, Nanos)> {
+    let (saving, worst) = (finding.saving.filter(|it| it.is_positive())?, finding.worst_step?);
+    Some((worst.id?, worst.saving)).filter(|_| worst.saving > saving.scaled(1.1))
+}
+
+fn remarks(view: View, finding: &Finding) -> Vec<String> {
+    let worst = worst_step(finding)
+        .map(|(id, saving)| text!("{saving} in step {id}", "step {id} 中可节省 {saving}"));
     finding.remarks().iter().chain(&worst).map(|it| view.say(it)).collect()
 }
 
-fn figure(finding: &Finding, featured: &[ProfileDetail]) -> Option<(&'static str, Phrase)> {
-    let any = |has: fn(&ProfileDetail) -> bool| featured.iter().any(has);
+fn figure(finding: &Finding, target: Option<&ProfileDetail>) -> Option<(&'static str, Phrase)> {
+    let any = |has: fn(&ProfileDetail) -> bool| target.is_some_and(has);
     match finding.check {
         CheckId::Roofline if any(|it| it.roofline.is_some()) => {
             Some(("roofline", Phrase("See the roofline", "查看 Roofline")))
@@ -145,10 +170,15 @@ fn figure(finding: &Finding, featured: &[ProfileDetail]) -> Option<(&'static str
         CheckId::PeakMemory if any(|it| it.memory.is_some()) => {
             Some(("memory", Phrase("See memory over time", "查看内存曲线")))
         }
+        CheckId::StageImbalance | CheckId::UnfusedOps if any(|it| it.model.is_some()) => {
+            Some(("model", Phrase("See the model", "查看模型")))
+        }
         CheckId::SlowRank | CheckId::StageImbalance | CheckId::UnevenWork | CheckId::SlowLink => {
             Some(("ranks", Phrase("Compare the ranks", "对比各 rank")))
         }
-        CheckId::StepJitter => Some(("steps", Phrase("Compare the steps", "对比各 step"))),
+        CheckId::StepJitter if target.is_some() => {
+            Some(("steps", Phrase("Compare the steps", "对比各 step")))
+        }
         _ => None,
     }
 }

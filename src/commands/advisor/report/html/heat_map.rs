@@ -45,6 +45,15 @@ pub struct Spot {
     /// A position in the legend.
     pub heat: usize,
     pub tip: String,
+    pub target: Target,
+}
+
+/// What a cell leads to.
+pub struct Target {
+    /// A position among the report's profiles, and its label.
+    pub profile: usize,
+    pub label: String,
+    pub step: Option<i64>,
 }
 
 /// Sorted values, several to a cell if need be.
@@ -91,7 +100,7 @@ impl HeatMap {
         Words { title, caption, limits }: Words,
         [across, down]: [&Axis; 2],
         points: impl IntoIterator<Item = Point<T>>,
-        tip: impl Fn(&T) -> Text,
+        describe: impl Fn(&T) -> (Text, Target),
     ) -> Self {
         let mut worst: BTreeMap<(usize, usize), (f64, T)> = BTreeMap::new();
         for (column, row, badness, subject) in points {
@@ -107,7 +116,8 @@ impl HeatMap {
         for ((x, y), (badness, subject)) in cells {
             let heat = limits.partition_point(|&limit| limit <= badness);
             if spots.len() < view.budget.of(MAX_TIPS) {
-                spots.push(Spot { x, y, heat, tip: view.say(&tip(&subject)) });
+                let (tip, target) = describe(&subject);
+                spots.push(Spot { x, y, heat, tip: view.say(&tip), target });
             } else {
                 _ = write!(rest[heat], "M{x} {y}h{width}v{height}h-{width}z");
             }

@@ -35,10 +35,12 @@ pub fn find(
     let mut highlights = Highlights::new();
     for (finding, number) in findings.iter().zip(1..) {
         let is_blamed =
-            rank.is_some() && finding.rank == rank && is_of_same_job(view, finding, profile);
+            rank.is_some() && finding.rank == rank && view.report.is_of_same_job(finding, profile);
         if !is_blamed && !finding.profiles.contains(&profile) {
             continue;
         }
+        let has_the_figures =
+            rank.is_some() && finding.fixes.first().is_some_and(|it| it.rank == rank);
         let causes = finding.check.causes();
         let of_cause = |&label: &usize| index.is_of(label, causes);
         let mut whole = Highlight {
@@ -49,7 +51,7 @@ pub fn find(
             // Other ranks have other clocks, so a time means nothing there.
             let seen_here = match item.facts.get("seen_on_rank") {
                 Some(seen) => *seen == Cell::from(rank),
-                None => finding.profiles == [profile],
+                None => finding.profiles == [profile] || has_the_figures,
             };
             let pin = pin(item, step_chart.window).filter(|_| seen_here);
             let labels = index.matching(item, causes);
@@ -65,12 +67,6 @@ pub fn find(
     }
     highlights.retain(|_, found| found.pin.is_some() || !found.labels.is_empty());
     highlights
-}
-
-/// Whether a profile is of the job that a finding is about.
-pub fn is_of_same_job(view: View, finding: &Finding, profile: usize) -> bool {
-    let mut jobs = view.report.jobs.iter().filter(|job| job.profiles.contains(&profile));
-    finding.profiles.first().is_some_and(|one| jobs.any(|job| job.profiles.contains(one)))
 }
 
 fn pin(item: &Evidence, window: Span) -> Option<[i64; 2]> {

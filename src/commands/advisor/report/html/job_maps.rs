@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::View;
-use super::heat_map::{Axis, HeatMap, Point, Words};
+use super::heat_map::{Axis, HeatMap, Point, Target, Words};
 use crate::analysis::Bound;
 use crate::base::stats::median_time;
 use crate::base::text::{Phrase, Text, clip, percent, text};
@@ -21,6 +21,7 @@ const LAG_LIMITS: [f64; 4] = [0.01, 0.03, 0.05, 0.1];
 /// A rank's time outside collectives in a step, beside that of its stage's usual rank.
 #[derive(Clone, Copy)]
 struct Lag {
+    profile: usize,
     rank: u32,
     step: i64,
     own: Nanos,
@@ -54,7 +55,7 @@ fn lags(report: &Report, job: &JobSummary) -> Vec<Lag> {
         for it in report.profiles[profile].counted_steps() {
             let (step, duration) = (it.id.unwrap_or(0), it.duration);
             let own = duration - it.ledger.bound_by(Bound::Communication);
-            let lag = Lag { rank, step, own, usual: own, duration };
+            let lag = Lag { profile, rank, step, own, usual: own, duration };
             by_stage.entry((step, stage)).or_default().push(lag);
         }
     }
@@ -67,6 +68,15 @@ fn lags(report: &Report, job: &JobSummary) -> Vec<Lag> {
         lags.into_iter().map(move |lag| Lag { usual, ..lag })
     };
     by_stage.into_values().flat_map(against_usual).collect()
+}
+
+/// A job's ranks differ, so a rank's number is label enough if the report is of that job alone.
+fn target(view: View, profile: usize, rank: u32, step: Option<i64>) -> Target {
+    let label = match view.report.is_of_one_workload() {
+        true => format!("rank {rank}"),
+        false => view.label(&view.report.profiles[profile]),
+    };
+    Target { profile, label, step }
 }
 
 fn lag_meaning() -> Text {
@@ -112,9 +122,11 @@ fn every_rank(view: View, lags: &[Lag]) -> HeatMap {
         caption: layout.then(lag_meaning()).then(grouping(down.per_cell)),
         limits: LAG_LIMITS,
     };
-    let tip = |&(Lag { rank, own, usual, .. }, count): &(Lag, usize)| {
+    let tip = |&(Lag { profile, rank, own, usual, .. }, count): &(Lag, usize)| {
         let (own, usual) = (own.per(count), usual.per(count));
-        text!("rank {rank}: {own}, usually {usual}", "rank {rank}：{own}，通常为 {usual}")
+        let tip =
+            text!("rank {rank}: {own}, usually {usual}", "rank {rank}：{own}，通常为 {usual}");
+        (tip, target(view, profile, rank, None))
     };
     HeatMap::draw(view, words, [&across, &down], points, tip)
 }
@@ -130,11 +142,12 @@ fn ranks_by_step(view: View, lags: &[Lag]) -> HeatMap {
         limits: LAG_LIMITS,
     };
     let points = lags.iter().map(|lag| (lag.rank.into(), lag.step, lag.share(), *lag));
-    let tip = |Lag { rank, step, own, usual, .. }: &Lag| {
-        text!(
+    let tip = |&Lag { profile, rank, step, own, usual, .. }: &Lag| {
+        let tip = text!(
             "rank {rank}, step {step}: {own}, usually {usual}",
             "rank {rank}，step {step}：{own}，通常为 {usual}"
-        )
+        );
+        (tip, target(view, profile, rank, Some(step)))
     };
     HeatMap::draw(view, words, [&across, &down], points, tip)
 }
@@ -159,9 +172,11 @@ fn link_matrix(view: View, job: &JobSummary) -> HeatMap {
     HeatMap::draw(view, words, [&axis, &axis], points, |&(link, to)| {
         let Link { from, gb_per_s, .. } = link;
         let (transport, share) = (clip(&link.transport, 16), percent(link.relative_speed()));
-        text!(
+        let tip = text!(
             "{from} → {to}, {transport}: {gb_per_s:.2} GB/s, {share} of the usual",
             "{from} → {to}，{transport}：{gb_per_s:.2} GB/s，为同类链路的 {share}"
-        )
+        );
+        let position = job.ranks.binary_search(from).unwrap_or_default();
+        (tip, target(view, job.profiles[position], *from, None))
     })
 }

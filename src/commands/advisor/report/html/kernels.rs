@@ -49,8 +49,8 @@ pub fn tables(view: View, kernels: &Kernels) -> Vec<DataTable> {
         table(
             Phrase("By type", "按类型"),
             &kernels.types,
-            &[TYPE, CLASS, Phrase("Core", "核类型")],
-            &|it| row![it.op_type.as_str(), class(it), it.core.as_str()],
+            &[TYPE, Phrase("Core", "核类型")],
+            &|it| row![it.op_type.as_str(), it.core.as_str()],
         ),
     ];
     if kernels.shapes.rows.iter().any(|usage| !usage.shapes.is_empty()) {

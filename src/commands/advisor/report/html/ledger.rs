@@ -115,6 +115,8 @@ pub struct Entry<'a> {
     pub weight: Nanos,
     /// Why it does not count, if so.
     pub aside: Option<Phrase>,
+    /// By which links find it.
+    pub step: Option<i64>,
 }
 
 #[derive(Template)]
@@ -129,6 +131,7 @@ pub struct Stacks {
 impl askama::filters::HtmlSafe for Stacks {}
 
 struct StackRow {
+    step: Option<i64>,
     label: String,
     bar: Bar,
     width: String,
@@ -159,6 +162,7 @@ impl Stacks {
             listed.truncate(HEAVIEST_ROWS);
         }
         let row = |index: usize| StackRow {
+            step: entries[index].step,
             label: label(index),
             bar: Bar::new(entries[index].ledger, language),
             width: css_percent(entries[index].ledger.total().share_of(full).min(1.0)),

@@ -23,7 +23,6 @@ use self::heat_map::HeatMap;
 use self::ledger::{Bar, Stacks};
 use self::model::ModelSection;
 use self::profile::ProfileDetail;
-use self::serving::ServingSection;
 use super::Report;
 use super::serving::{BY_RANK, kind_label};
 use crate::analysis::Ledger;
@@ -35,6 +34,8 @@ use crate::commands::replay::path_table;
 use crate::digest::{ProfileSummary, StepSummary};
 use crate::output::html::{DataTable, SizeBudget, Warnings, fit, headline, omission, sentence};
 
+/// The fixes' profiles that the page shows in depth.
+pub const MAX_SUBJECTS: usize = 4;
 const MAX_FINDINGS: usize = 60;
 const PATH_ROWS: usize = 20;
 const TOP_FIXES: usize = 3;
@@ -65,8 +66,7 @@ struct Page<'a> {
     cards: Vec<Card>,
     cards_omitted: usize,
     critical_path: Option<DataTable>,
-    serving: Option<ServingSection>,
-    model: Option<ModelSection>,
+    model: ModelSection,
     experts: Option<DataTable>,
     heat_maps: Vec<HeatMap>,
     ranks: Option<(Stacks, DataTable)>,
@@ -104,7 +104,6 @@ impl<'a> Page<'a> {
                 let table = path_table(&report.critical_path, budget.of(PATH_ROWS), language);
                 view.data_table(Phrase("Its longest parts", "耗时最长的部分"), &table, 0)
             }),
-            serving: ServingSection::new(view),
             model: ModelSection::new(view),
             experts: Some(report.expert_table(language))
                 .filter(|table| !table.rows.is_empty())
@@ -132,18 +131,17 @@ impl<'a> Page<'a> {
         }
     }
 
-    /// The tab to open on, since a profile without charts has nothing to show.
-    fn first_drawn(&self) -> usize {
-        self.featured.iter().position(|profile| profile.command.is_none()).unwrap_or(0)
+    fn has_serving(&self) -> bool {
+        self.featured.iter().any(|profile| profile.serving.is_some())
+    }
+
+    fn has_model(&self) -> bool {
+        self.featured.iter().any(|profile| profile.model.is_some())
     }
 
     /// The step time is a median, and the ledger a mean.
     fn mean_differs(&self) -> bool {
         self.step[0] != self.ledger.total.to_string()
-    }
-
-    fn first_timed(&self) -> usize {
-        self.featured.iter().position(|profile| !profile.timelines.is_empty()).unwrap_or(0)
     }
 
     /// Our own prose marks code with backticks. Gives each part, and whether it is code.

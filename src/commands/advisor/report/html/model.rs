@@ -7,6 +7,7 @@ use crate::base::table::{Table, row};
 use crate::base::text::{Phrase, percent};
 use crate::base::time::Nanos;
 use crate::commands::advisor::report::model::{BY_PART, BY_STAGE};
+use crate::digest::ProfileSummary;
 use crate::job::{Pipeline, ScheduledPass};
 use crate::output::html::{Axis, DataTable, Key, Plot, Shape, css_percent, rectangle};
 
@@ -14,11 +15,18 @@ const STAGE_COLUMNS: usize = 16;
 const MAX_PASSES: usize = 4000;
 const MAX_LAYERS: usize = 512;
 
+/// Of the job as a whole.
 pub struct ModelSection {
     pub sentences: Vec<String>,
-    /// By part, by stage and by rank.
+    /// By stage and by rank.
     pub tables: Vec<DataTable>,
     pub pipeline: Option<PipelineChart>,
+}
+
+/// Of one profile.
+pub struct ModelDetail {
+    pub sentences: Vec<String>,
+    pub parts: Option<DataTable>,
     pub layers: Option<Plot>,
 }
 
@@ -47,22 +55,28 @@ fn keys(view: View, phases: &[Phase]) -> Vec<Key> {
 }
 
 impl ModelSection {
-    pub fn new(view: View) -> Option<Self> {
-        let (report, language) = (view.report, view.language);
-        let (_, model) = report.busiest_model()?;
-        (model.has_structure() || model.rates.tflops.is_some()).then_some(())?;
+    pub fn new(view: View) -> Self {
         let tables = [
-            (BY_PART, model.part_table(3, language), Some(2)),
-            (BY_STAGE, report.stage_table(STAGE_COLUMNS, language), None),
-            (Phrase("TFLOP/s by rank", "各 rank 的算力"), rates(view), None),
+            (BY_STAGE, view.report.stage_table(STAGE_COLUMNS, view.language)),
+            (Phrase("TFLOP/s by rank", "各 rank 的算力"), rates(view)),
         ];
-        let tables = tables.iter().filter(|it| it.1.rows.len() > 1).map(|(title, table, bars)| {
-            bars.iter().fold(view.data_table(*title, table, 0), |it, &column| it.with_bars(column))
-        });
+        let tables = tables.iter().filter(|it| it.1.rows.len() > 1);
+        Self {
+            sentences: view.report.job_sentences().iter().map(|it| view.say(it)).collect(),
+            tables: tables.map(|(title, table)| view.data_table(*title, table, 0)).collect(),
+            pipeline: view.report.pipeline().map(|it| PipelineChart::new(view, it)),
+        }
+    }
+}
+
+impl ModelDetail {
+    pub fn new(view: View, profile: &ProfileSummary) -> Option<Self> {
+        let model =
+            profile.model.as_ref().filter(|it| it.has_structure() || it.rates.tflops.is_some())?;
+        let parts = Some(model.part_table(3, view.language)).filter(|it| !it.rows.is_empty());
         Some(Self {
-            sentences: report.model_sentences().iter().map(|it| view.say(it)).collect(),
-            tables: tables.collect(),
-            pipeline: report.pipeline().map(|it| PipelineChart::new(view, it)),
+            sentences: profile.model_sentences().iter().map(|it| view.say(it)).collect(),
+            parts: parts.map(|table| view.data_table(BY_PART, &table, 0).with_bars(2)),
             layers: (model.by_layer.len() > 1).then(|| layers(view, model)),
         })
     }

@@ -14,8 +14,12 @@ const MAX_LISTED: usize = 1024;
 /// `None` for a report of one profile.
 pub fn overview(view: View) -> Option<(Stacks, DataTable)> {
     let profiles = Some(&view.report.profiles).filter(|profiles| profiles.len() > 1)?;
-    let entries =
-        profiles.iter().map(|it| Entry { ledger: &it.ledger, weight: it.own_time(), aside: None });
+    let entries = profiles.iter().map(|it| Entry {
+        ledger: &it.ledger,
+        weight: it.own_time(),
+        aside: None,
+        step: None,
+    });
     let stacks = Stacks::new(
         view,
         &entries.collect::<Vec<_>>(),

@@ -4,10 +4,10 @@ use super::View;
 use super::ledger::{Entry, Stacks};
 use crate::analysis::GraphUse;
 use crate::base::table::{Table, row};
-use crate::base::text::{Phrase, percent, text};
+use crate::base::text::{Phrase, percent};
 use crate::commands::advisor::report::serving::{BY_BATCH, BY_KIND, kind_label};
 use crate::config::StepKind;
-use crate::digest::{KindSummary, Serving};
+use crate::digest::{KindSummary, ProfileSummary, Serving};
 use crate::output::html::{Axis, DataTable, Dot, Key, Plot};
 
 const MAX_SIZES: usize = 256;
@@ -23,24 +23,21 @@ pub struct ServingSection {
 }
 
 impl ServingSection {
-    pub fn new(view: View) -> Option<Self> {
-        let (language, (profile, server)) = (view.language, view.report.busiest_server()?);
-        let whose = (view.report.profiles.len() > 1).then(|| {
-            let label = view.label(profile);
-            text!(
-                "The figures are those of {label}, which computes the most.",
-                "以下数据取自计算最多的 {label}。"
-            )
-        });
+    pub fn new(view: View, profile: &ProfileSummary) -> Option<Self> {
+        let (language, server) = (view.language, profile.serving.as_ref()?);
         let busy =
             Vec::from_iter(server.kinds.iter().filter(|it| it.kind != Some(StepKind::Waiting)));
-        let entries =
-            busy.iter().map(|it| Entry { ledger: &it.ledger, weight: it.time, aside: None });
+        let entries = busy.iter().map(|it| Entry {
+            ledger: &it.ledger,
+            weight: it.time,
+            aside: None,
+            step: None,
+        });
         let label = |at: usize| kind_label(busy[at].kind).get(language).to_owned();
         let by_batch = server.batch_table(view.budget.of(MAX_SIZES), language);
         let omitted = server.latency_by_batch.len() - by_batch.rows.len();
         Some(Self {
-            sentence: view.say(&profile.step_sentence().then(whose.unwrap_or_default())),
+            sentence: view.say(&profile.step_sentence()),
             kinds: view.data_table(BY_KIND, &server.kind_table(language), 0),
             ledgers: (!busy.is_empty())
                 .then(|| Stacks::new(view, &Vec::from_iter(entries), label, [Phrase("", ""); 2])),
