@@ -105,6 +105,21 @@ pub fn made_once(name: &str, make: impl FnOnce(&Path) -> Result<()>) -> Result<P
     Ok(path)
 }
 
+/// The `bin` folder of a Python environment that has `requirement`, and that package's version.
+pub fn python_environment(name: &str, requirement: &str) -> Result<(PathBuf, String)> {
+    let environment = scratch(name)?;
+    let (bin, package) =
+        (environment.join("bin"), requirement.split('=').next().unwrap_or_default());
+    let show = || run(Command::new(bin.join("pip")).args(["show", package]));
+    let shown = show().or_else(|_| {
+        run(Command::new("python3").args(["-m", "venv"]).arg(&environment))?;
+        run(Command::new(bin.join("pip")).args(["install", "--quiet", requirement]))?;
+        show()
+    })?;
+    let version = shown.lines().find_map(|line| line.strip_prefix("Version: "));
+    Ok((bin, version.context("pip shows no version")?.to_owned()))
+}
+
 /// The Python tool, in an environment of its own.
 pub struct Peer {
     pub program: PathBuf,
@@ -114,14 +129,7 @@ pub struct Peer {
 
 impl Peer {
     pub fn install() -> Result<Self> {
-        let environment = scratch("peer")?;
-        let (pip, program) = (environment.join("bin/pip"), environment.join("bin/msprof-analyze"));
-        if !program.exists() {
-            run(Command::new("python3").args(["-m", "venv"]).arg(&environment))?;
-            run(Command::new(&pip).args(["install", "--quiet", "msprof-analyze==26.2.0"]))?;
-        }
-        let shown = run(Command::new(&pip).args(["show", "msprof-analyze"]))?;
-        let version = shown.lines().find_map(|line| line.strip_prefix("Version: "));
-        Ok(Self { program, label: format!("Python {}", version.context("pip shows no version")?) })
+        let (bin, version) = python_environment("peer", "msprof-analyze==26.2.0")?;
+        Ok(Self { program: bin.join("msprof-analyze"), label: format!("Python {version}") })
     }
 }

@@ -17,7 +17,7 @@ A selector is one of:
   collective:GLOB  collectives' transfers, by name or kind
   host:GLOB        operators, functions and runtime calls on the host
   line:GLOB        all that a source line does, as in line:train.py:88
-  check:ID         the fix of one of the advisor's checks";
+  check:ID         the fix of one of the advisor's checks; check:ID:GLOB picks findings by title";
 
 #[derive(Args)]
 #[command(after_help = SELECTORS)]

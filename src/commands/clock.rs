@@ -1,14 +1,39 @@
 //! The clock and the steps by which `query` and `export` place an event.
 
+use std::collections::BTreeMap;
+
 use crate::analysis::{Step, Steps};
 use crate::base::time::{Nanos, Span, Timestamp};
 use crate::model::{Layer, Place, Profile};
+use crate::read::sources::Sources;
 
 pub const LAYERS: [Layer; 5] =
     [Layer::Operator, Layer::Python, Layer::Queue, Layer::Runtime, Layer::Gc];
 
+/// When each device's list of tasks begins. That is often with the profiler's own task, which a
+/// profile does not keep.
+#[derive(Default)]
+pub struct FirstTasks(BTreeMap<Option<u32>, Timestamp>);
+
+impl FirstTasks {
+    pub fn of(sources: &Sources) -> Self {
+        let mut first = BTreeMap::new();
+        for listed in sources.listed_tasks().into_iter().flat_map(|found| found.data) {
+            let earliest = first.entry(listed.task.device).or_insert(listed.task.span.start);
+            *earliest = listed.task.span.start.min(*earliest);
+        }
+        Self(first)
+    }
+
+    pub fn on(&self, profile: &Profile) -> Option<Timestamp> {
+        let is_own =
+            |device: Option<u32>| device.zip(profile.info.device).is_none_or(|(a, b)| a == b);
+        self.0.iter().filter(|it| is_own(*it.0)).map(|it| *it.1).min()
+    }
+}
+
 /// From the capture's first event to its last. `None` if nothing in it has a time.
-pub fn extent(profile: &Profile) -> Option<Span> {
+pub fn extent(profile: &Profile, first_task: Option<Timestamp>) -> Option<Span> {
     let Profile { host, device, ranges, .. } = profile;
     let on_host = LAYERS.into_iter().flat_map(|layer| host.events(layer)).map(|it| it.1.span);
     let on_threads = ranges.iter().filter(|it| matches!(it.place, Place::Thread(_)));
@@ -23,6 +48,7 @@ pub fn extent(profile: &Profile) -> Option<Span> {
         .chain(on_threads.map(|it| it.span))
         .chain(profile.step_marks.iter().map(|it| it.span))
         .chain(on_device.filter(|_| !device.unordered))
+        .chain(first_task.map(|at| Span::new(at, at)))
         .reduce(Span::hull)
 }
 

@@ -45,6 +45,11 @@ fn the_tutorial_can_be_followed() {
     follow("docs/tutorial.md");
 }
 
+#[test]
+fn the_page_on_queries_can_be_followed() {
+    follow("docs/query.md");
+}
+
 fn anchor(heading: &str) -> String {
     let kept = heading.trim_start_matches('#').trim().to_lowercase();
     kept.replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")

@@ -49,6 +49,7 @@ fn results_on_constructed_profiles_follow_their_schemas() {
         &[
             ("advisor", "advisor all -d FIXED -bp SLOW"),
             ("advisor", "advisor all -d JOB -l cn"),
+            ("advisor-brief", "advisor all -d JOB --brief"),
             ("advisor-list", "advisor list"),
             ("advisor-explain", "advisor explain dataloader"),
             ("auto-completion", "auto-completion"),
@@ -64,6 +65,9 @@ fn results_on_constructed_profiles_follow_their_schemas() {
             ("inspect", "inspect -d JOB"),
             ("kernels", "kernels -d JOB"),
             ("kernels", "kernels -d FIXED -bp SLOW --max-regression 1%"),
+            ("query", "query -d JOB window from=0 to=1s"),
+            ("query", "query -d SLOW --save out.db"),
+            ("query", "query --schema"),
             ("man", "man out"),
         ],
     );

@@ -66,21 +66,30 @@ pub fn check_job(
     run_on_job(&registered(), replay, links, on_ranks, config)
 }
 
-/// What one check's fixes cut from a rank's graph, whatever they gain.
-pub fn cuts_of_check(check: CheckId, graph: &RankGraph, config: &Config) -> Vec<Cut> {
+/// What one check's fixes cut from a rank's graph, whatever they gain. `is_chosen` gets each
+/// draft's English title.
+pub fn cuts_of_check(
+    check: CheckId,
+    is_chosen: impl Fn(&str) -> bool,
+    graph: &RankGraph,
+    config: &Config,
+) -> Vec<Cut> {
     let checks = [(check, check.definition().run)];
     let (drafts, _) = draft_on_rank(&checks, graph.analysis, Some(graph), config);
-    drafts.into_iter().flat_map(|draft| draft.cuts).collect()
+    drafts.into_iter().filter(|it| is_chosen(&it.draft.title.en)).flat_map(|it| it.cuts).collect()
 }
 
 /// The same for a check on a job.
 pub fn fixes_of_check(
     check: CheckId,
+    is_chosen: impl Fn(&str) -> bool,
     replay: &JobReplay,
     links: &[Link],
     config: &Config,
 ) -> Vec<JobFix> {
-    job_fixes(draft_on_job(&[(check, check.definition().run)], replay, links, config).0)
+    let (mut drafts, _) = draft_on_job(&[(check, check.definition().run)], replay, links, config);
+    drafts.retain(|(_, draft)| is_chosen(&draft.title.en));
+    job_fixes(drafts)
 }
 
 pub fn ensure_none_failed(results: &[CheckResult]) -> Result<()> {

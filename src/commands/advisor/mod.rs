@@ -11,7 +11,7 @@ use self::report::{Invocation, Report, ReportBuilder};
 use crate::base::text::Language;
 use crate::checks::CheckId;
 use crate::commands::compare::{Benchmark, Snapshot};
-use crate::digest::{Inputs, Settings};
+use crate::digest::{Inputs, ProfileSummary, ReportCharts, Settings};
 use crate::output::file::{Staged, free_time};
 use crate::output::lock::FolderLock;
 
@@ -34,6 +34,7 @@ pub fn advise(request: &Request) -> Result<Report> {
     let is_on_digests = matches!(inputs, Inputs::Digests { .. });
     let benchmark = request.benchmark.map(|path| Benchmark::open(path, settings)).transpose()?;
     let (mut builder, mut snapshots) = (ReportBuilder::default(), Vec::new());
+    let captures = inputs.captures().to_vec();
     let mut warnings = inputs.for_each_with_charts(settings, |digest| {
         snapshots.extend(benchmark.is_some().then(|| Snapshot::of(&digest)));
         builder.add(digest);
@@ -42,6 +43,14 @@ pub fn advise(request: &Request) -> Result<Report> {
     warnings.extend(comparison.iter().flat_map(|it| it.comparison.warnings.clone()));
     let mut report = builder.finish(warnings, settings.config, request.shown);
     report.add_commands(&Invocation { path: request.path, flags: request.flags, is_on_digests });
+    // Only now is it known which ranks of a large job are worth drawing.
+    for index in report.subjects(report::html::MAX_SUBJECTS) {
+        let ProfileSummary { path, device, .. } = &report.profiles[index];
+        let capture = captures.iter().find(|it| it.info.path.display().to_string() == *path);
+        if let Some(capture) = capture.filter(|_| report.charts[index].is_none()) {
+            report.charts[index] = ReportCharts::of_capture(capture, *device, settings)?;
+        }
+    }
     Ok(Report { comparison, ..report })
 }
 

@@ -7,16 +7,17 @@ use std::ops::RangeInclusive;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
+use super::Request;
 use super::trace::{Options, touches};
 use crate::analysis::{Analysis, Step};
 use crate::base::error::file_error;
 use crate::base::intervals::Intervals;
 use crate::base::time::{Span, Timestamp};
-use crate::commands::clock::extent;
+use crate::commands::clock::{FirstTasks, extent};
 use crate::config::Config;
 use crate::model::{Profile, Task};
-use crate::read::sources::Sources;
-use crate::read::{LoadOptions, load};
+use crate::read::sources::{Sources, TableSource};
+use crate::read::{LoadOptions, Source, load};
 
 /// A row is kept whole, so that its figures stay the vendor's.
 pub struct Filter {
@@ -40,22 +41,34 @@ impl Filter {
     pub fn all(
         sources: &Sources,
         devices: &[u32],
-        options: &Options,
+        request: &Request,
     ) -> Result<BTreeMap<u32, Self>> {
+        let options = &request.trace;
         if devices.is_empty() || !options.narrows() {
             return Ok(BTreeMap::new());
         }
-        let read = LoadOptions { source: sources.profile_source(), ..LoadOptions::default() };
+        let source = match request.source {
+            TableSource::Db => Source::Db,
+            TableSource::Text => Source::Text,
+            _ => Source::Auto,
+        };
+        let first_tasks = FirstTasks::of(sources);
+        let read = LoadOptions { source, ..LoadOptions::default() };
         let (profiles, config) = (load(&sources.capture, read)?, Config::load(None)?);
         let of_device = |&device: &u32| {
             let own =
                 profiles.iter().find(|it| it.info.device == Some(device)).or(profiles.first())?;
-            Some(Self::of(own, &config, options).map(|filter| (device, filter)))
+            Some(Self::of(own, &first_tasks, &config, options).map(|filter| (device, filter)))
         };
         devices.iter().filter_map(of_device).collect()
     }
 
-    fn of(profile: &Profile, config: &Config, options: &Options) -> Result<Self> {
+    fn of(
+        profile: &Profile,
+        first_tasks: &FirstTasks,
+        config: &Config,
+        options: &Options,
+    ) -> Result<Self> {
         let has_window = options.from.is_some() || options.to.is_some();
         if has_window && profile.device.unordered {
             let remedy =
@@ -66,7 +79,9 @@ impl Filter {
                 remedy,
             ));
         }
-        let window = has_window.then(|| options.window(extent(profile).unwrap_or_default().start));
+        let window = has_window.then(|| {
+            options.window(extent(profile, first_tasks.on(profile)).unwrap_or_default().start)
+        });
         let chosen = |ids: &RangeInclusive<i64>| {
             let analysis = Analysis::new(profile, config);
             options.bounds(&analysis).map(|_| ChosenSteps::of(&analysis, ids.clone()))

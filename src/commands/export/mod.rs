@@ -21,9 +21,9 @@ pub use self::devices::Devices;
 use self::filter::Filter;
 pub use self::report::Report;
 use self::report::{ExportedTable, Outputs, Skipped};
-pub use self::selection::ALL;
 use self::selection::Selection;
-use self::sheet::Sheet;
+pub use self::selection::{ALL, sheet};
+pub use self::sheet::Sheet;
 use self::trace::TraceExport;
 use crate::base::error::{file_error, is_usage_error};
 use crate::base::text::{Language, Phrase, Text, text};
@@ -93,7 +93,7 @@ pub fn export(request: &Request) -> Result<Report> {
     }
     for mut sources in captures {
         let devices = Vec::from_iter(sources.devices.intersection(&chosen).copied());
-        let filters = Filter::all(&sources, &devices, &request.trace)?;
+        let filters = Filter::all(&sources, &devices, request)?;
         for device in devices {
             let (delivery, language, filter) =
                 (request.delivery, request.language, filters.get(&device));

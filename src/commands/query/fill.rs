@@ -7,12 +7,12 @@ use anyhow::{Context, Result};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, params_from_iter};
 
+use super::listing::Listing;
 use super::notes::Note;
 use super::origins::shared_origins;
 use super::statement::Usage;
 use super::tables::{
-    self, Fill, Kind, Lack, RankView, ReportView, Rows, Sampled, Table, lack_of_column,
-    lack_of_table,
+    self, Fill, Kind, Lack, RankView, ReportView, Rows, Table, lack_of_column, lack_of_table,
 };
 use super::{Request, SCRATCH_FAILED};
 use crate::base::error::usage_error;
@@ -20,11 +20,8 @@ use crate::base::text::{Text, ranges, text};
 use crate::base::time::{Span, Timestamp};
 use crate::commands::advisor::report::{Report, ReportBuilder};
 use crate::commands::clock::extent;
-use crate::commands::export::trace::series_name;
 use crate::digest::{Digest, Inputs, analyse};
-use crate::model::{Profile, Sample, Warning};
-use crate::read::sources::{Sources, TableSource};
-use crate::read::{Capture, Source};
+use crate::model::{Profile, Warning};
 
 /// What a filled database cannot say in its rows.
 #[derive(Default)]
@@ -60,16 +57,19 @@ pub fn fill(database: &Connection, request: &Request, usage: &Usage) -> Result<F
     let inputs = Inputs::find(request.path)?;
     let (ranks, extents, notes, report, failure) = Default::default();
     let mut filler = Filler { database, request, usage, ranks, extents, notes, report, failure };
-    let count = if let Inputs::Profiles(found) = &inputs { found.captures.len() } else { 0 };
+    let count = inputs.captures().len();
     database.execute_batch("BEGIN")?;
     let warnings = match inputs.of_ranks(request.ranks)? {
         Inputs::Profiles(found) => {
-            let is_sampled = usage.tables().any(|it| it.name == "counters");
-            let sampled = if is_sampled { found.captures.clone() } else { Vec::new() };
+            let has_samples = usage.reads("counters");
+            let needs_listing = has_samples || usage.needs_origin();
+            let listed = if needs_listing { found.captures.clone() } else { Vec::new() };
             let reduce = |profile: &Profile| {
-                let capture = sampled.iter().find(|it| it.info.path == profile.info.path);
+                let capture = listed.iter().find(|it| it.info.path == profile.info.path);
+                let listing =
+                    capture.map(|it| Listing::of(it, request.settings.source, has_samples));
                 let is_alone = count == 1 || profile.info.rank.is_none();
-                of_profile(profile, capture, is_alone, request, usage)
+                of_profile(profile, &listing.unwrap_or_default(), is_alone, request, usage)
             };
             Inputs::for_each_profile(found, request.settings, reduce, |it| filler.add(it))?
         }
@@ -93,14 +93,17 @@ pub fn fill(database: &Connection, request: &Request, usage: &Usage) -> Result<F
 
 fn of_profile(
     profile: &Profile,
-    sampled: Option<&Capture>,
+    listing: &Listing,
     is_alone: bool,
     request: &Request,
     usage: &Usage,
 ) -> Result<RankData> {
     let (settings, path) = (request.settings, &profile.info.path);
-    let mut data =
-        RankData { rank: profile.info.rank, extent: extent(profile), ..RankData::default() };
+    let mut data = RankData {
+        rank: profile.info.rank,
+        extent: extent(profile, listing.first_task(profile)),
+        ..RankData::default()
+    };
     data.notes.extend(profile.warnings.iter().cloned().map(Note::from));
     if usage.tables().any(Table::is_of_report) {
         data.digest = Some(Digest::of(profile, settings, is_alone)?);
@@ -109,7 +112,7 @@ fn of_profile(
         return Ok(data);
     }
     let analysis = analyse(profile, settings.config, settings.steps, is_alone)?;
-    let sampled = sampled.map(|it| samples(it, profile, settings.source)).unwrap_or_default();
+    let sampled = listing.samples(profile);
     let view = RankView::new(&analysis, &sampled, settings);
     for table in usage.tables() {
         let Fill::Rank(fill) = table.fill else { continue };
@@ -124,26 +127,6 @@ fn of_profile(
         data.rows.push(rows);
     }
     Ok(data)
-}
-
-/// No analysis needs the sampled counters, so a profile lacks them, and they are read apart.
-fn samples(capture: &Capture, profile: &Profile, source: Source) -> Vec<Sampled> {
-    let choice = if source == Source::Text { TableSource::Text } else { TableSource::Auto };
-    let sources = Sources::new(capture.clone(), choice, false);
-    let stored = sources.unified().map(|it| it.samples());
-    let all = stored.or_else(|| Some(sources.traced_samples()?.data.to_vec())).unwrap_or_default();
-    let names = sources.names.lock();
-    let is_own =
-        |it: &Sample| it.device.zip(profile.info.device).is_none_or(|(one, own)| one == own);
-    let sampled =
-        all.into_iter().filter(is_own).map(|Sample { series, unit, at, value, .. }| Sampled {
-            series: series_name(names.text(series), names.text(unit)),
-            at,
-            value,
-        });
-    let mut sampled = Vec::from_iter(sampled);
-    sampled.sort_by(|a, b| (&a.series, a.at).cmp(&(&b.series, b.at)));
-    sampled
 }
 
 /// A digest does not say when its capture began, so its first step stands for that.

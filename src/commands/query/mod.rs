@@ -5,6 +5,7 @@
 
 mod fill;
 mod functions;
+mod listing;
 pub mod manual;
 mod mistakes;
 mod named;

@@ -9,7 +9,7 @@ use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::{Connection, Statement};
 
 use super::mistakes::{explain, refusal};
-use super::tables::{self, Column, Rows, Table};
+use super::tables::{self, Column, Kind, Rows, Table};
 
 /// What has to be filled for a query.
 #[derive(Default)]
@@ -59,6 +59,12 @@ impl Usage {
         self.has_every_column
             || self.words.contains("using") && self.words.contains(column.name)
             || self.columns.contains(&(table.name.into(), column.name.into()))
+    }
+
+    /// Whether any of its columns depends on when a capture starts.
+    pub fn needs_origin(&self) -> bool {
+        let is_timed = |it: &Column| it.kind == Kind::Moment || it.name == "origin_us";
+        self.tables().any(|table| table.columns().any(|it| is_timed(it) && self.has(table, it)))
     }
 
     pub fn rows_for(&self, table: &'static Table) -> Rows {

@@ -140,7 +140,7 @@ fn replay_rank(profile: &Profile, request: &Request, is_job: bool) -> Result<(Re
     let is_chosen = request.ranks.is_empty() || rank.is_some_and(|it| request.ranks.contains(&it));
     let mut selection = Selection::new(&graph);
     let add = |change: &Change| match change.selector {
-        Selector::Check(check) if is_job && check.compares_ranks() => Matched::default(),
+        Selector::Check(check, _) if is_job && check.compares_ranks() => Matched::default(),
         _ => selection.add(change, config),
     };
     let matched = request.changes.iter().filter(|_| is_chosen).map(add).collect();
@@ -229,8 +229,10 @@ fn answer_for_job(request: &Request, job: &Job, ranks: &[Replayed]) -> Result<An
     });
     let (mut fixes, mut on_job) = (vec![JobFix::Stored(on_ranks.collect())], Vec::new());
     for (position, change) in request.changes.iter().enumerate() {
-        let Selector::Check(check) = change.selector else { continue };
-        let mut own = fixes_of_check(check, &replay, &links(job), request.settings.config);
+        let Selector::Check(check, ref title) = change.selector else { continue };
+        let is_chosen = |own: &str| title.as_ref().is_none_or(|it| it.matches(own));
+        let mut own =
+            fixes_of_check(check, is_chosen, &replay, &links(job), request.settings.config);
         if !own.is_empty() && change.factor != 0.0 {
             let cause = format!("the fix of {check} cannot be made in part");
             return Err(usage_error(cause, format_args!("use --remove check:{check}")));
@@ -259,7 +261,7 @@ fn answer_for_job(request: &Request, job: &Job, ranks: &[Replayed]) -> Result<An
 
 fn no_match(change: &Change, near: impl Iterator<Item = String>) -> anyhow::Error {
     let remedy = match &change.selector {
-        Selector::Check(_) => {
+        Selector::Check(..) => {
             "that check has no fix here; `advisor all` lists those that have".to_owned()
         }
         Selector::Named(_, pattern) => match pattern.nearest(near) {

@@ -55,8 +55,9 @@ impl<'a> Selection<'a> {
         let (mut matched, factor) = (Matched::default(), *factor);
         let (kind, pattern) = match selector {
             Selector::Named(kind, pattern) => (*kind, pattern),
-            Selector::Check(check) => {
-                let cuts = cuts_of_check(*check, self.graph, config);
+            Selector::Check(check, title) => {
+                let is_chosen = |own: &str| title.as_ref().is_none_or(|it| it.matches(own));
+                let cuts = cuts_of_check(*check, is_chosen, self.graph, config);
                 let timed = cuts.iter().filter(|cut| !cut.is_removal());
                 (matched.count, matched.time) = (cuts.len(), timed.map(|cut| cut.time).sum());
                 let kept = cuts.into_iter().filter(|cut| factor == 0.0 || !cut.is_removal());

@@ -17,7 +17,8 @@ pub struct Change {
 
 pub enum Selector {
     Named(Kind, Pattern),
-    Check(CheckId),
+    /// With a pattern for the English titles of the findings to fix, if not all.
+    Check(CheckId, Option<Pattern>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -72,13 +73,12 @@ impl Selector {
         let (kind, pattern) = text.split_once(':').unwrap_or_default();
         let (kind, pattern) = (kind.trim().to_lowercase(), pattern.trim());
         if kind == "check" {
-            return CheckId::parse(pattern).map(Self::Check);
+            let (id, title) =
+                pattern.split_once(':').map_or((pattern, None), |it| (it.0, Some(it.1)));
+            return Ok(Self::Check(CheckId::parse(id)?, title.map(Pattern::new)));
         }
         match KINDS.iter().find(|(name, _)| *name == kind).filter(|_| !pattern.is_empty()) {
-            Some(&(_, kind)) => {
-                let lower_case = WildMatch::new(&pattern.to_lowercase());
-                Ok(Self::Named(kind, Pattern { text: pattern.to_owned(), lower_case }))
-            }
+            Some(&(_, kind)) => Ok(Self::Named(kind, Pattern::new(pattern))),
             None => Err(usage_error(format_args!("{text:?} is not a selector"), FORMS)),
         }
     }
@@ -87,7 +87,8 @@ impl Selector {
 impl fmt::Display for Selector {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Check(check) => write!(out, "check:{check}"),
+            Self::Check(check, None) => write!(out, "check:{check}"),
+            Self::Check(check, Some(title)) => write!(out, "check:{check}:{}", title.text),
             Self::Named(kind, pattern) => {
                 let name = KINDS.iter().find(|(_, known)| known == kind).map_or("", |it| it.0);
                 write!(out, "{name}:{}", pattern.text)
@@ -97,6 +98,10 @@ impl fmt::Display for Selector {
 }
 
 impl Pattern {
+    fn new(text: &str) -> Self {
+        Self { text: text.to_owned(), lower_case: WildMatch::new(&text.to_lowercase()) }
+    }
+
     pub fn matches(&self, name: &str) -> bool {
         !name.is_empty() && self.lower_case.matches(&name.to_lowercase())
     }

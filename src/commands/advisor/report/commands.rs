@@ -7,7 +7,7 @@ use super::Report;
 use crate::base::table::Cell;
 use crate::base::text::{ranges, shell_word};
 use crate::base::time::Nanos;
-use crate::checks::{CheckId, Commands, Evidence, Family, Finding};
+use crate::checks::{CheckId, Commands, Evidence, Finding};
 
 /// A longer name is no use on a command line, and its time finds the call as well.
 const LONGEST_NAME: usize = 160;
@@ -76,8 +76,13 @@ impl Report {
         /// Of the window: shorter events would bury those that fill it.
         const SHORTEST: f64 = 0.01;
         let (start, length) = (row.at?, Some(row.longest).filter(|it| it.is_positive())?);
-        let has_host = finding.measured_on.is_some_and(|at| self.profiles[at].launcher_share > 0.0);
-        let is_on_host = finding.check.definition().family == Family::Schedule && has_host;
+        let profile = finding.measured_on.or(finding.profiles.first().copied())?;
+        // Without start times, there is no window to look into.
+        self.profiles[profile].steps.first()?.start?;
+        use CheckId::{AffinityApi, CpuFallback, DynamicShape, Gc, Recompilation, Syncbn};
+        let on_host = [AffinityApi, CpuFallback, DynamicShape, Gc, Recompilation, Syncbn];
+        let is_on_host =
+            on_host.contains(&finding.check) && self.profiles[profile].launcher_share > 0.0;
         let mut words = vec![
             if is_on_host { "host-window" } else { "window" }.to_owned(),
             format!("from={start}"),
@@ -123,7 +128,7 @@ impl Report {
             None => self.own_path(profile, invocation)?,
             Some(job) => self.own_folder(&job.profiles)?,
         };
-        let mut words = vec![format!("--remove check:{}", finding.check)];
+        let mut words = vec![format!("--remove {}", self.selector(finding))];
         if let Some(job) = job {
             let chosen: BTreeSet<u32> = match finding.check.compares_ranks() {
                 true if finding.check == CheckId::SlowRank => {
@@ -150,6 +155,24 @@ impl Report {
             }
         }
         Some(invocation.command("what-if", path, &words))
+    }
+
+    /// With its title, if its check has another fix on one of its profiles.
+    fn selector(&self, finding: &Finding) -> String {
+        let is_sibling = |it: &Finding| {
+            it.check == finding.check
+                && it.saving.is_some()
+                && it.title != finding.title
+                && it.profiles.iter().any(|at| finding.profiles.contains(at))
+        };
+        if !self.findings.iter().any(is_sibling) {
+            return format!("check:{}", finding.check);
+        }
+        // The figures in a title differ between the ranks that share a finding.
+        let is_merged = finding.measured_on.is_some() && finding.profiles.len() > 1;
+        let varies = |c: char| c.is_control() || is_merged && (c.is_ascii_digit() || c == '.');
+        let title = finding.title.en.replace(varies, "*");
+        shell_word(Path::new(&format!("check:{}:{title}", finding.check)))
     }
 
     /// The folder that holds these profiles and no others.

@@ -2,7 +2,7 @@
 
 use super::RankView;
 use crate::base::text::Text;
-use crate::model::{Missing, Profile};
+use crate::model::{Layer, Missing, Profile};
 
 pub struct Lack {
     pub reason: Text,
@@ -52,6 +52,7 @@ pub fn lack_of_table(view: &RankView, table: &str) -> Option<Lack> {
 /// For a column that is null in every row.
 pub fn lack_of_column(profile: &Profile, table: &str, column: &str) -> Option<Text> {
     let has_host = profile.host.threads().next().is_some();
+    let has_stacks = profile.names.has_stacks() || profile.host.has(Layer::Python);
     Some(profile.lack(match (table, column) {
         (_, "start_us" | "gap_us" | "gap_cause") if profile.device.unordered => {
             return Some(no_start_times());
@@ -63,8 +64,8 @@ pub fn lack_of_column(profile: &Profile, table: &str, column: &str) -> Option<Te
             ));
         }
         (_, "operator" | "source" | "line" | "stack" | "host_event") if !has_host => Missing::HostEvents,
-        (_, "operator") => Missing::Operators,
-        (_, "source" | "line" | "stack") => Missing::Stacks,
+        (_, "operator") if !profile.host.has(Layer::Operator) => Missing::Operators,
+        (_, "source" | "line" | "stack") if !has_stacks => Missing::Stacks,
         ("kernels", "type" | "shapes" | "data_types" | "formats" | "output_shapes")
         | ("kernels", "blocks" | "flops" | "bytes") => Missing::KernelDetails,
         ("collectives", "bytes" | "elements") => Missing::Traffic,

@@ -18,7 +18,7 @@ use crate::model::{EventId, HostEvent, Name, Profile};
 pub struct RankView<'a> {
     pub profile: &'a Profile,
     pub(super) analysis: &'a Analysis<'a>,
-    pub(super) sampled: &'a [Sampled],
+    pub(super) sampled: &'a [&'a Sampled],
     settings: Settings<'a>,
     readable: RefCell<FxHashMap<Name, Cell>>,
     shapes: OnceCell<(KernelShapes, FxHashMap<usize, usize>)>,
@@ -44,7 +44,11 @@ pub(super) struct Context<'a> {
 }
 
 impl<'a> RankView<'a> {
-    pub fn new(analysis: &'a Analysis<'a>, sampled: &'a [Sampled], settings: Settings<'a>) -> Self {
+    pub fn new(
+        analysis: &'a Analysis<'a>,
+        sampled: &'a [&'a Sampled],
+        settings: Settings<'a>,
+    ) -> Self {
         let (readable, shapes, stacks, event_ids, inner_times) = Default::default();
         let profile = analysis.profile;
         Self {
