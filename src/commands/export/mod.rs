@@ -224,7 +224,7 @@ impl<'a> DeviceTables<'a> {
     }
 
     fn prepare(&self, name: &str, outputs: &mut Outputs) -> Option<(ExportedTable, Sheet<'a>)> {
-        let sheet = selection::sheet(name, self.sources, self.device, self.filter);
+        let sheet = selection::filtered_sheet(name, self.sources, self.device, self.filter);
         let sheet = sheet.map_err(|remedy| self.skip(name, remedy, outputs)).ok()?;
         if self.filter.is_some() && !sheet.is_filtered {
             let message = text!(

@@ -69,7 +69,11 @@ impl Selection {
 }
 
 /// A type's table, or what to do about its absence.
-pub fn sheet<'a>(
+pub fn sheet<'a>(name: &str, sources: &'a Sources, device: u32) -> Result<Sheet<'a>, Phrase> {
+    filtered_sheet(name, sources, device, None)
+}
+
+pub(super) fn filtered_sheet<'a>(
     name: &str,
     sources: &'a Sources,
     device: u32,

@@ -47,8 +47,8 @@ const FROM: Parameter = Parameter {
     kind: ValueKind::Moment,
     absent: Absent::Refused,
     doc: Phrase(
-        "Such as `40ms` since the capture's start, or epoch microseconds",
-        "距采集开始的时间（如 `40ms`），或 epoch 微秒",
+        "Such as `40ms` since the capture's start, or a report's `timestamp_us` after `@`",
+        "距采集开始的时间（如 `40ms`），或 `@` 加报告中的 `timestamp_us`",
     ),
 };
 const TO: Parameter =

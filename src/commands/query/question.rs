@@ -114,6 +114,9 @@ fn parameter_names<'a>(statement: &'a Statement) -> impl Iterator<Item = &'a str
 
 fn parse(text: &str, kind: ValueKind, time: TimeParser) -> Result<Given, &'static str> {
     Ok(Given::Plain(match kind {
+        ValueKind::Moment if text.starts_with('@') => {
+            return Ok(Given::Epoch(Timestamp(time(&text[1..])?.0)));
+        }
         ValueKind::Moment => match epoch_time(time(text)?) {
             Some(at) => return Ok(Given::Epoch(at)),
             None => time(text)?.micros().into(),

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::real::every_set;
 use super::written;
-use crate::advisor_support::{contents, list, report};
+use crate::advisor_support::{checks_with, contents, list, report};
 use crate::cluster_support::traced;
 use crate::schemas::assert_valid;
 use crate::support::{Run, msprof_analyze, reference};
@@ -58,17 +58,16 @@ fn agent_keeps_its_fields_its_plan_and_a_row_for_every_problem() {
     let cut = &line["report"];
     assert_valid("advisor", cut);
     assert_eq!((keys(cut), keys(&cut["profiles"][0])), (keys(&whole), keys(&whole["profiles"][0])));
-    assert_eq!(
-        (&cut["plan"], &cut["verdict"], &cut["checks"]),
-        (&whole["plan"], &whole["verdict"], &whole["checks"])
-    );
+    assert_eq!(cut["verdict"], whole["verdict"]);
+    assert_eq!(checks_with(cut, "skipped"), checks_with(&whole, "skipped"));
     let (found, kept) = (list(&whole, "findings").len(), list(cut, "findings").len());
     assert_eq!(list(&line["message"]["problems"], "data").len(), found);
     assert_eq!(
         kept as u64 + line["omitted"]["report.findings"].as_u64().unwrap_or(0),
         found as u64
     );
-    for (cut, whole) in list(cut, "findings").iter().zip(list(&whole, "findings")) {
+    for cut in list(cut, "findings") {
+        let whole = list(&whole, "findings").iter().find(|it| it["title"] == cut["title"]).unwrap();
         let rows = |it: &Value| {
             list(it, "evidence").len() as u64 + it["evidence_omitted"].as_u64().unwrap()
         };
@@ -77,9 +76,15 @@ fn agent_keeps_its_fields_its_plan_and_a_row_for_every_problem() {
             (keys(whole), rows(whole), &whole["saving_us"])
         );
     }
-    let first = cut["plan"][0]["finding"].as_u64().unwrap() as usize;
-    assert_eq!(cut["findings"][first]["advice"], whole["findings"][first]["advice"]);
-    assert!(cut["findings"][first]["evidence"][0]["source"].is_string());
+    let plan = |report: &Value| {
+        let fix = |entry: &Value| {
+            let finding = &report["findings"][entry["finding"].as_u64().unwrap() as usize];
+            [&entry["step_us"], &finding["advice"], &finding["evidence"][0]["source"]]
+                .map(Value::clone)
+        };
+        Vec::from_iter(list(report, "plan").iter().map(fix))
+    };
+    assert!(plan(cut) == plan(&whole) && plan(cut).len() == 3);
 }
 
 #[test]

@@ -11,9 +11,9 @@ use crate::cluster_support::traced;
 use crate::support::{Run, msprof_analyze, reference, shell};
 use crate::synthetic::{Job, Kernel};
 
-/// What these save is what the fixes of their causes leave to them. `what-if` makes one fix alone.
-const LEAVE_TIME_TO_OTHERS: [&str; 5] =
-    ["host_bound", "exposed_communication", "step_jitter", "collective_wait", "packet_size"];
+/// The bubble is priced after the plan's earlier fixes. The size of packets is priced on the ranks
+/// that have the finding, and `what-if` changes every rank that it has a fix for.
+const MAY_GAIN_LESS_ALONE: [&str; 2] = ["collective_wait", "packet_size"];
 
 fn run(command: &Value, folder: &Path) -> Option<Value> {
     let run = Run::of(shell(&format!("{} --json", command.as_str()?)).current_dir(folder));
@@ -21,11 +21,11 @@ fn run(command: &Value, folder: &Path) -> Option<Value> {
     Some(run.json())
 }
 
-/// Returns the report.
+/// Returns the report, in which each replayed finding has `is_replayed_alike`.
 fn follow(path: &Path, flags: &[&str]) -> Value {
     let folder = tempfile::tempdir().unwrap();
-    let report = advisor(path, &[flags, &["--json"]].concat()).json();
-    for finding in list(&report, "findings") {
+    let mut report = advisor(path, &[flags, &["--json"]].concat()).json();
+    for finding in report["findings"].as_array_mut().unwrap() {
         let (commands, listed) = (&finding["commands"], list(finding, "evidence"));
         let evidence = run(&commands["evidence"], folder.path()).unwrap();
         let times = column(&evidence, "time_us");
@@ -43,25 +43,55 @@ fn follow(path: &Path, flags: &[&str]) -> Value {
             );
         }
         if let Some(replayed) = run(&commands["what_if"], folder.path()) {
-            let [ours, alone] = [finding, &replayed].map(|it| it["saving_us"].as_f64().unwrap());
-            let is_own = !LEAVE_TIME_TO_OTHERS.contains(&finding["check"].as_str().unwrap());
-            let most =
-                if is_own { 0.01 * ours.abs() + 1.0 } else { 0.6 * ours.abs().max(alone) + 1.0 };
-            assert!((ours - alone).abs() <= most, "{commands}: {alone}, and not {ours}");
+            let [ours, alone] = [&*finding, &replayed].map(|it| it["saving_us"].as_f64().unwrap());
+            let (slack, check) = (0.01 * ours.abs() + 1.0, finding["check"].as_str().unwrap());
+            let least = if MAY_GAIN_LESS_ALONE.contains(&check) { 0.75 * ours } else { ours };
+            assert!(alone >= least - slack, "{commands}: {alone}, and not {ours}");
+            // A general finding leaves a part of its gain to others, and `what-if` does not.
+            finding["is_replayed_alike"] = ((ours - alone).abs() <= slack).into();
         }
     }
     assert!(contents(folder.path()).is_empty());
     report
 }
 
+#[track_caller]
+fn assert_mostly_alike(reports: &[Value]) {
+    let findings = Vec::from_iter(reports.iter().flat_map(|it| list(it, "findings")));
+    let count = |alike: bool| findings.iter().filter(|it| it["is_replayed_alike"] == alike).count();
+    let [alike, unlike] = [true, false].map(count);
+    println!(
+        "{} findings; what-if gives the price of {alike}, and another for {unlike}",
+        findings.len()
+    );
+    assert!(alike > 40 && alike > 8 * unlike, "{alike} and {unlike}");
+}
+
 #[test]
 fn on_the_constructed_cases() {
     let cases = folders_in("data/cases").into_iter().filter(|it| !it.ends_with("gate"));
-    assert!(cases.map(|it| list(&follow(&it, &[]), "findings").len()).sum::<usize>() > 100);
+    assert_mostly_alike(&Vec::from_iter(cases.map(|it| follow(&it, &[]))));
+}
+
+#[test]
+fn each_of_a_checks_findings_has_its_own_evidence_and_price() {
+    let job = written(&Job::steps(3, |job, _| {
+        for (kinds, time) in
+            [(&["Swish", "Mul"][..], 1_000.0), (&["Pow", "ReduceMean", "Rsqrt", "Mul"], 2_000.0)]
+        {
+            job.run("aten::mm", &Kernel::cube("MatMulV2", 5_000.0));
+            kinds.iter().for_each(|it| _ = job.run("aten::op", &Kernel::vector(it, time)));
+        }
+        job.run("aten::mm", &Kernel::cube("MatMulV2", 5_000.0)).catch_up();
+    }));
+    let report = follow(job.path(), &["--only", "unfused_ops"]);
+    let alike = Vec::from_iter(list(&report, "findings").iter().map(|it| &it["is_replayed_alike"]));
+    assert_eq!(alike, [true, true], "{}", report["findings"]);
 }
 
 #[test]
 fn on_real_captures() {
+    let mut reports = Vec::new();
     for relative in [
         "pytorch/text/level2/rank0_ascend_pt",
         "pytorch/db/level1",
@@ -77,7 +107,9 @@ fn on_real_captures() {
         let report = follow(&reference(&format!("data/{relative}")), &[]);
         let mut priced = list(&report, "findings").iter().filter(|it| it["saving_us"].is_number());
         assert!(priced.all(|it| it["commands"]["what_if"].is_string()), "{relative}");
+        reports.push(report);
     }
+    assert_mostly_alike(&reports);
 }
 
 #[test]

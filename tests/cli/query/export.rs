@@ -57,7 +57,7 @@ fn a_window_keeps_whole_rows_that_overlap_it() {
 #[test]
 fn a_table_without_times_is_whole_and_says_so() {
     let capture = reference("data/pytorch/db/level2/rank0_ascend_pt");
-    let (_, run) = export_to_folder(&capture, "--data_type hbm,op_statistic --to 30ms");
+    let (_, run) = export_to_folder(&capture, "--data_type hbm,op_statistic --to 40ms");
     run.assert_fails(0, &["hbm covers the whole capture"]);
     assert!(!run.stderr.contains("op_statistic"), "{}", run.stderr);
 }

@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 
 use super::{answer, query, rows};
 use crate::advisor_support::{assert_near, contents, list, put, report};
-use crate::cluster_support::csv_rows;
 use crate::export_support::export_to_folder;
 use crate::support::reference;
 
@@ -28,9 +27,12 @@ pub fn every_set() -> Vec<PathBuf> {
 /// The calls and time of each type in a vendor's kernel table, without its collectives.
 fn vendor_sums(table: &Path) -> BTreeMap<String, (usize, f64)> {
     let mut sums = BTreeMap::<String, (usize, f64)>::new();
-    for row in csv_rows(table) {
-        let cell =
-            |titles: &[&str]| titles.iter().find_map(|it| row.get(*it)).map_or("", |it| it.trim());
+    let mut reader = csv::ReaderBuilder::new().flexible(true).from_path(table).unwrap();
+    let headers = reader.headers().unwrap().clone();
+    for row in reader.records().map(Result::unwrap) {
+        let cell = |titles: &[&str]| {
+            headers.iter().zip(&row).find(|it| titles.contains(&it.0)).map_or("", |it| it.1.trim())
+        };
         let name = cell(&["Name", "Op Name"]);
         let core = cell(&["Accelerator Core", "Task Type"]);
         if !["HCCL", "COMMUNICATION"].contains(&core) && !name.starts_with("hcom_") {

@@ -1,46 +1,47 @@
 //! Cuts the line of `--agent` to a size that fits an agent's context. Every field stays: lists get
 //! shorter and texts are cut, the least useful first, until the line is small enough.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use crate::base::text::clip;
 
-const ONE_RANK_BYTES: usize = 19_000;
-const FURTHER_RANK_BYTES: usize = 4_000;
+const ONE_RANK_BYTES: usize = 19_900;
+const FURTHER_RANK_BYTES: usize = 8_000;
+const PROSE: [&str; 9] =
+    ["summary", "title", "detail", "advice", "snippet", "hidden_by", "reason", "message", "source"];
 
 /// `in_order` are the positions of the findings, the most important first.
 pub fn fit(line: &mut Value, in_order: &[usize]) {
-    let profiles = line["report"]["profiles"].as_array().map_or(1, Vec::len);
+    let profiles = items(line.pointer_mut("/report/profiles")).count();
     let budget = ONE_RANK_BYTES + FURTHER_RANK_BYTES * profiles.saturating_sub(1);
-    let planned = line["report"]["plan"].as_array().map_or(0, Vec::len);
+    let planned = items(line.pointer_mut("/report/plan")).count();
     let (leading, minor) = in_order.split_at(planned.max(1).min(in_order.len()));
-    let cuts: [&dyn Fn(&mut Value); 8] = [
+    let cuts: [&dyn Fn(&mut Value); 12] = [
         &|line| cut_lists(line, Lengths { evidence: 5, frames: 8, rows: 20, text: 400 }),
         &|line| cut_lists(line, Lengths { evidence: 3, frames: 4, rows: 8, text: 200 }),
         &|line| minor.iter().for_each(|&at| cut_evidence(finding(line, at), 1, 0)),
         &|line| cut_lists(line, Lengths { evidence: 2, frames: 2, rows: 3, text: 120 }),
+        &keep_checks_that_did_not_run,
         &|line| minor.iter().for_each(|&at| cut_to_title(finding(line, at))),
-        &|line| cut_problems(line, minor, 60),
-        &|line| cut_lists(line, Lengths { evidence: 1, frames: 0, rows: 1, text: 80 }),
-        &|line| cut_problems(line, leading, 120),
+        &|line| cut_problems(line, minor, 80),
+        &|line| cut_lists(line, Lengths { evidence: 1, frames: 2, rows: 3, text: 80 }),
+        &|line| drop_findings(line, minor, budget),
+        &|line| cut_problems(line, in_order, 40),
+        &|line| cut_lists(line, Lengths { evidence: 1, frames: 0, rows: 1, text: 40 }),
+        &|line| clip_fields(&mut line["report"], &PROSE, 60),
     ];
-    let fits = |line: &Value| line.to_string().len() <= budget;
     for cut in cuts {
-        if fits(line) {
+        if size(line) <= budget {
             return;
         }
         cut(line);
     }
-    // The plan names findings by position, so only those after its last can go.
-    let needed = leading.iter().max().map_or(0, |last| last + 1);
-    while !fits(line) {
-        let count = line["report"]["findings"].as_array().map_or(0, Vec::len);
-        if count <= needed {
-            break;
-        }
-        let excess = line.to_string().len() - budget;
-        shorten(line, "/report/findings", count.saturating_sub(1 + excess / 4000).max(needed));
-    }
+}
+
+fn size(value: &Value) -> usize {
+    value.to_string().len()
 }
 
 #[derive(Clone, Copy)]
@@ -105,7 +106,11 @@ fn cut_lists(line: &mut Value, lengths: Lengths) {
     for finding in items(line.pointer_mut("/report/findings")) {
         cut_evidence(finding, lengths.evidence, lengths.frames);
     }
-    clip_names(&mut line["report"], lengths.text);
+    // The names of C++ kernels run to thousands of characters.
+    let names = ["name", "type", "example", "kernel", "kernels", "facts"];
+    clip_fields(&mut line["report"], &names, lengths.text);
+    // A frame is of use only with its line, which is near its end.
+    clip_fields(&mut line["report"], &["source", "stack", "operator"], 300);
 }
 
 fn cut_evidence(finding: &mut Value, rows: usize, frames: usize) {
@@ -126,6 +131,34 @@ fn cut_to_title(finding: &mut Value) {
     }
 }
 
+/// What could not be checked must never read as healthy. The findings say which checks fired.
+fn keep_checks_that_did_not_run(line: &mut Value) {
+    let Some(checks) = line["report"]["checks"].as_array_mut() else { return };
+    let gone =
+        checks.extract_if(.., |it| it["status"] == "clean" || it["status"] == "fired").count();
+    add(&mut line["omitted"]["report.checks"], gone as u64);
+}
+
+/// The last of `minor` go first. The plan names findings by position, so it is numbered anew.
+fn drop_findings(line: &mut Value, minor: &[usize], budget: usize) {
+    const COUNT_BYTES: usize = 32;
+    let (mut left, mut gone) = (size(line) + COUNT_BYTES, BTreeSet::new());
+    for &position in minor.iter().rev() {
+        if left > budget {
+            left -= size(finding(line, position));
+            gone.insert(position);
+        }
+    }
+    let findings = items(line.pointer_mut("/report/findings")).map(Value::take).enumerate();
+    line["report"]["findings"] =
+        findings.filter(|it| !gone.contains(&it.0)).map(|it| it.1).collect();
+    for entry in items(line.pointer_mut("/report/plan")) {
+        let position = entry["finding"].as_u64().unwrap_or(0) as usize;
+        entry["finding"] = json!(position - gone.range(..position).count());
+    }
+    add(&mut line["omitted"]["report.findings"], gone.len() as u64);
+}
+
 /// The first sheet has a row for each finding.
 fn cut_problems(line: &mut Value, positions: &[usize], length: usize) {
     let Some(sheet) = line["message"].as_object_mut().and_then(|it| it.values_mut().next()) else {
@@ -137,15 +170,14 @@ fn cut_problems(line: &mut Value, positions: &[usize], length: usize) {
     }
 }
 
-/// The names of C++ kernels run to thousands of characters.
-fn clip_names(value: &mut Value, length: usize) {
-    const NAMES: [&str; 6] = ["name", "type", "example", "kernel", "kernels", "facts"];
+/// Clips all text under these keys, at any depth.
+fn clip_fields(value: &mut Value, keys: &[&str], length: usize) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|it| clip_names(it, length)),
+        Value::Array(items) => items.iter_mut().for_each(|it| clip_fields(it, keys, length)),
         Value::Object(fields) => {
-            fields.iter_mut().for_each(|(key, it)| match NAMES.contains(&key.as_str()) {
+            fields.iter_mut().for_each(|(key, it)| match keys.contains(&key.as_str()) {
                 true => clip_texts(it, length),
-                false => clip_names(it, length),
+                false => clip_fields(it, keys, length),
             })
         }
         _ => {}

@@ -85,8 +85,8 @@ impl Report {
             on_host.contains(&finding.check) && self.profiles[profile].launcher_share > 0.0;
         let mut words = vec![
             if is_on_host { "host-window" } else { "window" }.to_owned(),
-            format!("from={start}"),
-            format!("to={}", start + length),
+            format!("from=@{start}"),
+            format!("to=@{}", start + length),
         ];
         let shortest = length.scaled(SHORTEST);
         words
