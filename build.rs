@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 fn main() {
+    // The binary carries these, and cargo would not notice a new file among them.
+    println!("cargo::rerun-if-changed=fixtures/demo");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
     let lists = ["rank", "kernel", "job"].map(check_list).concat();
     let registry = format!("registry! {{\n{lists}}}\n");

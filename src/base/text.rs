@@ -89,11 +89,32 @@ macro_rules! text {
     ($en:literal, $zh:literal $(, $nested:ident)* $(,)?) => {
         $crate::base::text::Text::new(
             format!($en $(, $nested = $nested.en)*),
-            format!($zh $(, $nested = $nested.zh)*),
+            $crate::base::text::space_seams(format!(
+                $zh $(, $nested = format_args!("\u{fdd0}{}\u{fdd0}", $nested.zh))*
+            )),
         )
     };
 }
 pub(crate) use text;
+
+pub fn is_han(letter: char) -> bool {
+    ('\u{4e00}'..='\u{9fff}').contains(&letter)
+}
+
+/// Chinese has a space between its characters and Latin ones. Whether a nested text needs one
+/// depends on that text, so [`text!`] marks its edges with a noncharacter.
+pub fn space_seams(text: String) -> String {
+    const SEAM: char = '\u{fdd0}';
+    let join = |mut all: String, part: &str| {
+        let sides = all.chars().next_back().zip(part.chars().next());
+        let differ = |(a, b): (char, char)| is_han(a) && b.is_ascii_alphanumeric();
+        if sides.is_some_and(|(a, b)| differ((a, b)) || differ((b, a))) {
+            all.push(' ');
+        }
+        all + part
+    };
+    if text.contains(SEAM) { text.split(SEAM).fold(String::new(), join) } else { text }
+}
 
 /// `0.618` as `62%`, and `0.0214` as `2.1%`.
 pub fn percent(share: f64) -> String {

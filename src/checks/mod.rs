@@ -3,6 +3,7 @@
 //! and `engine` has the replay price them.
 
 mod engine;
+mod glossary;
 mod job;
 mod kernel;
 mod rank;
@@ -18,6 +19,7 @@ pub use self::engine::sheet::{Field, Sheet};
 pub use self::engine::{
     Checked, RankReplay, check_job, check_rank, cuts_of_check, ensure_none_failed, fixes_of_check,
 };
+pub use self::glossary::fact_label;
 
 /// What a check's file needs.
 mod prelude {

@@ -1,35 +1,46 @@
 //! The demo profiles, carried in the binary for those who have nothing else.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
+use include_dir::{Dir, File, include_dir};
 use serde::Serialize;
 
 use crate::base::error::file_error;
-use crate::base::text::{Language, shell_word};
+use crate::base::text::{Language, Phrase, shell_word};
 use crate::output::file::Staged;
 use crate::output::terminal::{printable, wrap};
 
-/// The files of each capture, with their paths.
-macro_rules! carried {
-    ($($capture:literal),*) => {
-        [$([
-            carried!(@ $capture, "ASCEND_PROFILER_OUTPUT/kernel_details.csv"),
-            carried!(@ $capture, "ASCEND_PROFILER_OUTPUT/trace_view.json"),
-            carried!(@ $capture, "profiler_info_0.json"),
-            carried!(@ $capture, "profiler_metadata.json"),
-        ]),*]
-    };
-    (@ $capture:literal, $file:literal) => {
-        (concat!($capture, "/", $file), include_bytes!(concat!("../../fixtures/demo/", $capture, "/", $file)))
-    };
-}
+static DEMO: Dir = include_dir!("$CARGO_MANIFEST_DIR/fixtures/demo");
 
-const CAPTURES: [[(&str, &[u8]); 4]; 4] = carried![
-    "slow/resnet_ascend_pt",
-    "fixed/resnet_ascend_pt",
-    "server-slow/worker_ascend_pt",
-    "server-fixed/worker_ascend_pt"
+/// The start of each pair's folders, the subcommands that find and prove its fix, and what it is.
+const PAIRS: [(&str, [&str; 2], Phrase); 4] = [
+    (
+        "",
+        ["advisor all", "compare"],
+        Phrase("A training job with a slow dataloader:", "数据加载缓慢的训练任务："),
+    ),
+    (
+        "server-",
+        ["advisor all", "compare"],
+        Phrase("An inference server whose graphs are too small:", "捕获的图过小的推理服务："),
+    ),
+    (
+        "llm-",
+        ["advisor all", "compare"],
+        Phrase(
+            "An LLM on two pipeline stages, with an unfused loss:",
+            "两级流水线上 loss 未融合的大模型训练：",
+        ),
+    ),
+    (
+        "kernel-",
+        ["kernels", "kernels"],
+        Phrase(
+            "A custom kernel that runs on the scalar unit:",
+            "运行在 Scalar 单元上的自定义 kernel：",
+        ),
+    ),
 ];
 
 #[derive(Serialize, schemars::JsonSchema)]
@@ -37,53 +48,54 @@ pub struct Written {
     schema_version: u32,
     slow: String,
     fixed: String,
-    server_slow: String,
-    server_fixed: String,
-    /// Commands to try: two for the training job, then two for the server.
+    /// Commands to try: two for each pair of runs.
     next: Vec<String>,
 }
 
 /// Writes all files or none, and replaces nothing but an earlier copy of itself.
 pub fn write(folder: &Path) -> Result<Written> {
-    let stage = |&(name, content): &(&str, &[u8])| {
-        let path = folder.join(name);
+    let stage = |file: &File| {
+        let (path, content) = (folder.join(file.path()), file.contents());
         if std::fs::read(&path).is_ok_and(|existing| existing != content) {
             let cause = "the demo would replace this file";
             return Err(file_error(&path, cause, "choose a new folder"));
         }
         Staged::bytes(&path, content)
     };
-    let staged: Vec<Staged> = CAPTURES.iter().flatten().map(stage).collect::<Result<_>>()?;
+    let staged: Vec<Staged> = DEMO.dirs().flat_map(files_in).map(stage).collect::<Result<_>>()?;
     Staged::publish_all(staged)?;
-    let runs = ["slow", "fixed", "server-slow", "server-fixed"].map(|run| folder.join(run));
-    let commands = |pair: &[PathBuf]| {
-        let [slow, fixed] = [0, 1].map(|run| shell_word(&pair[run]));
+    let runs = |start: &str| ["slow", "fixed"].map(|run| folder.join(format!("{start}{run}")));
+    let commands = |(start, [find, prove], _): (&str, [&str; 2], Phrase)| {
+        let [slow, fixed] = runs(start).map(|run| shell_word(&run));
         [
-            format!("msprof-analyze advisor all -d {slow}"),
-            format!("msprof-analyze compare -bp {slow} -d {fixed}"),
+            format!("msprof-analyze {find} -d {slow}"),
+            format!("msprof-analyze {prove} -bp {slow} -d {fixed}"),
         ]
     };
-    let next = runs.chunks(2).flat_map(commands).collect();
-    let [slow, fixed, server_slow, server_fixed] = runs.map(|run| run.display().to_string());
-    Ok(Written { schema_version: 1, slow, fixed, server_slow, server_fixed, next })
+    let [slow, fixed] = runs("").map(|run| run.display().to_string());
+    Ok(Written {
+        schema_version: 1,
+        slow,
+        fixed,
+        next: PAIRS.into_iter().flat_map(commands).collect(),
+    })
+}
+
+fn files_in(folder: &'static Dir<'static>) -> Vec<&'static File<'static>> {
+    folder.files().chain(folder.dirs().flat_map(files_in)).collect()
 }
 
 impl Written {
     pub fn render(&self, language: Language) -> String {
-        let about = language.pick(
-            [
-                "Wrote two constructed profiles of a training job, before and after its dataloader was fixed. Find the fault, then check the fix:",
-                "And two of an inference server, before and after it captured graphs for its larger batches:",
-            ],
-            [
-                "已写入两份人工构造的训练任务 profile，分别对应修复数据加载之前和之后。先找出问题，再验证修复效果：",
-                "另有两份推理服务的 profile，分别对应为较大的 batch 捕获图之前和之后：",
-            ],
+        let opening = language.pick(
+            "Wrote constructed profiles, each before and after a fix. Find the fault, then check the fix.",
+            "已写入人工构造的 profile，每组都有优化前后两份。先找出问题，再验证优化效果。",
         );
-        let part = |(about, commands): (&str, &[String])| {
+        let part = |((.., about), commands): ((&str, [&str; 2], Phrase), &[String])| {
             let commands = commands.iter().map(|command| format!("  {}\n", printable(command)));
-            wrap("", about) + &commands.collect::<String>()
+            wrap("", about.get(language)) + &commands.collect::<String>()
         };
-        about.into_iter().zip(self.next.chunks(2)).map(part).collect()
+        wrap("", opening)
+            + &PAIRS.into_iter().zip(self.next.chunks(2)).map(part).collect::<String>()
     }
 }

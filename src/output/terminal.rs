@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 
 use anstyle::{AnsiColor, Style};
+use textwrap::core::Word;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::base::table::{Cell, Table};
+use crate::base::text::is_han;
 pub use crate::base::text::printable;
 use crate::base::text::{Language, bind_units};
 
@@ -39,8 +41,23 @@ pub fn wrap(first: &str, text: &str) -> String {
     let options = textwrap::Options::new(WIDTH)
         .initial_indent(first)
         .subsequent_indent(&indent)
+        .word_separator(textwrap::WordSeparator::Custom(clauses_and_words))
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
     textwrap::fill(&bind_units(&printable(text)), options).replace('\u{a0}', " ") + "\n"
+}
+
+/// Chinese has no spaces between words, so its lines break at punctuation and beside Latin words.
+fn clauses_and_words(line: &str) -> Box<dyn Iterator<Item = Word<'_>> + '_> {
+    let (mut ends, mut at) = (Vec::new(), 0);
+    for word in textwrap::WordSeparator::UnicodeBreakProperties.find_words(line) {
+        at += word.word.len() + word.whitespace.len();
+        let within_chinese = line[..at].ends_with(is_han) && line[at..].starts_with(is_han);
+        ends.extend((!within_chinese).then_some(at));
+    }
+    Box::new(
+        ends.into_iter()
+            .scan(0, |start, end| Some(Word::from(&line[std::mem::replace(start, end)..end]))),
+    )
 }
 
 /// Cuts text to `width` columns, ending in `…` if anything was cut.

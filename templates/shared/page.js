@@ -27,3 +27,17 @@ addEventListener("beforeprint", () => {
   folded.forEach((details) => (details.open = true));
   addEventListener("afterprint", () => folded.forEach((details) => (details.open = false)), { once: true });
 });
+
+// A browser would break a Chinese line between any two characters, so it is told where words end.
+if (document.documentElement.lang !== "en" && Intl.Segmenter) {
+  const words = new Intl.Segmenter("zh", { granularity: "word" });
+  for (const block of all("main :is(h1, h3, h3 > a, p, li, dd)")) {
+    for (const node of [...block.childNodes].filter((it) => /\p{sc=Han}{2}/u.test(it.data ?? ""))) {
+      const parts = [...words.segment(node.data)].map(({ segment }) => segment);
+      const ends = (at) => /\p{sc=Han}$/u.test(parts[at]) && /^\p{sc=Han}/u.test(parts[at + 1] ?? "");
+      node.replaceWith(...parts.flatMap((part, at) => (ends(at) ? [part, element("wbr")] : part)));
+      block.normalize();
+      block.style.wordBreak = "keep-all";
+    }
+  }
+}

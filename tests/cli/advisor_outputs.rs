@@ -328,8 +328,11 @@ fn runs_within_a_second_keep_each_others_reports() {
 
 #[test]
 fn separate_workloads_are_counted_and_not_averaged() {
-    let both = demo("slow").ancestors().nth(2).unwrap().to_owned();
-    let summary = &advisor(&both, &["--json"]).json()["verdict"]["summary"];
-    let expected = "These are 4 separate workloads. Their profiles: 1 host-bound, 3 compute-bound.";
+    let both = tempfile::tempdir().unwrap();
+    for run in ["slow", "fixed"] {
+        crate::advisor_support::copy(&demo(run), &both.path().join(run).join("resnet_ascend_pt"));
+    }
+    let summary = &advisor(both.path(), &["--json"]).json()["verdict"]["summary"];
+    let expected = "These are 2 separate workloads. Their profiles: 1 host-bound, 1 compute-bound.";
     assert!(summary.as_str().unwrap().starts_with(expected), "{summary}");
 }

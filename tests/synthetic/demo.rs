@@ -1,5 +1,5 @@
-//! The demo: four steps of a job shaped like ResNet training, and a few of an inference server. No
-//! hardware produced their numbers.
+//! The demo: a job shaped like ResNet training, an LLM's pipeline, an inference server and a
+//! kernel's benchmark, each before and after a fix. No hardware produced their numbers.
 
 use super::player::{Graphs, Round, Server};
 use super::{Job, Kernel};
@@ -8,6 +8,46 @@ const AUTOGRAD_THREAD: u32 = 101;
 
 /// Each stage's channels and the side of its feature map.
 const STAGES: [(u32, u32); 4] = [(64, 56), (128, 28), (256, 14), (512, 7)];
+
+/// Each file's path in the demo, and its content.
+pub fn files() -> Vec<(String, String)> {
+    let mut captures =
+        vec![("slow/resnet".to_owned(), slow()), ("fixed/resnet".to_owned(), fixed())];
+    for (run, is_fixed) in [("slow", false), ("fixed", true)] {
+        captures.push((format!("server-{run}/worker"), server(if is_fixed { 24 } else { 16 })));
+        captures.push((format!("kernel-{run}/bench"), benchmark(is_fixed)));
+        captures.extend(
+            [0, 1].map(|rank| {
+                (format!("llm-{run}/rank{rank}"), super::demo_llm::stage(rank, is_fixed))
+            }),
+        );
+    }
+    let of_capture = |(name, job): &(String, Job)| {
+        let is_traced = !name.starts_with("llm") && !name.starts_with("kernel");
+        let kept = job
+            .files()
+            .into_iter()
+            .filter(|(file, _)| is_traced || !file.ends_with("trace_view.json"));
+        Vec::from_iter(kept.map(|(file, content)| (format!("{name}_ascend_pt/{file}"), content)))
+    };
+    captures.iter().flat_map(of_capture).collect()
+}
+
+/// Forty calls of a custom kernel, whose 64-bit offsets keep it on the scalar unit until it is fixed.
+fn benchmark(is_fixed: bool) -> Job {
+    let (time, data_type, pipes) = match is_fixed {
+        true => (41.0, "INT32", [("aiv_scalar", 0.08), ("aiv_vec", 0.35), ("aiv_mte2", 0.88)]),
+        false => (620.0, "INT64", [("aiv_scalar", 0.96), ("aiv_vec", 0.02), ("aiv_mte2", 0.1)]),
+    };
+    let mut job = Job::new();
+    for call in 0..40_u32 {
+        let factor = if call == 0 { 1.6 } else { 1.0 + f64::from(call * 7 % 11) / 1000.0 };
+        let kernel = Kernel::vector("bucket_kernel", (100.0 * time * factor).round() / 100.0);
+        let kernel = Kernel { name: "bucket_kernel".into(), data_type, ..kernel.pipes(&pipes) };
+        job.run("bench::bucket", &kernel.shapes("4096,1024", "4096,1024"));
+    }
+    job
+}
 
 /// Batches are built in the training process.
 pub fn slow() -> Job {

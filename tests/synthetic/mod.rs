@@ -6,6 +6,7 @@
 #![allow(dead_code, reason = "the unit tests and the end-to-end tests each use a part of it")]
 
 pub mod demo;
+mod demo_llm;
 mod files;
 pub mod player;
 mod specs;

@@ -184,6 +184,7 @@ impl StepReader<'_> {
             layers = layout::of_pass(clues, labels, layers, self.is_training).max(layers);
         }
         let of_marks = overrule(&mut labels, &marked, &ranges, layers);
+        unfused::keep_repeated_tables(&mut unfused, clues, &ranges);
         unfused.extend(unfused::losses(clues, &labels, &ranges));
         unfused.extend(unfused::optimizer(clues, &labels));
 

@@ -12,6 +12,8 @@ pub enum Operation {
     Pow,
     Rsqrt,
     Exp,
+    Cos,
+    Sin,
     Mean,
     Sum,
     Max,
@@ -33,7 +35,7 @@ pub enum Operation {
 }
 
 /// An Ascend operator's type without its version, then parts of a GPU kernel's name.
-const SPELLINGS: [(Operation, &str, &str); 23] = [
+const SPELLINGS: [(Operation, &str, &str); 25] = [
     (
         Operation::Addcdiv,
         "addcdiv foreachaddcdivscalarlist foreachaddcdivscalar foreachaddcdivlist",
@@ -59,6 +61,8 @@ const SPELLINGS: [(Operation, &str, &str); 23] = [
     (Operation::Mul, "mul muls", "mulfunctor"),
     (Operation::Div, "realdiv div", "divfunctor"),
     (Operation::Neg, "neg", "neg_kernel"),
+    (Operation::Cos, "cos", "cos_kernel"),
+    (Operation::Sin, "sin", "sin_kernel"),
     (Operation::Exp, "exp", "exp_kernel"),
     (Operation::Concat, "concat concatd", "catarraybatchedcopy"),
     (Operation::Silu, "swish silu", "silu_kernel"),

@@ -14,6 +14,8 @@ pub enum Pattern {
     RmsNorm,
     LayerNorm,
     Rope,
+    /// The cosines and sines of RoPE, worked out again in every layer.
+    RopeTables,
     SwiGlu,
     Adam,
 }
@@ -36,7 +38,7 @@ const fn maybe(operation: Operation) -> Link {
 }
 
 /// The pattern, a rare kernel in it, and what lies before and after that, both from the inside out.
-const CHAINS: [(Pattern, Operation, &[Link], &[Link]); 5] = [
+const CHAINS: [(Pattern, Operation, &[Link], &[Link]); 6] = [
     (
         Pattern::LayerNorm,
         Rsqrt,
@@ -45,6 +47,7 @@ const CHAINS: [(Pattern, Operation, &[Link], &[Link]); 5] = [
     ),
     (Pattern::RmsNorm, Rsqrt, &[maybe(Add), need(Mean), need(Pow)], &[need(Mul), maybe(Mul)]),
     (Pattern::Rope, Neg, &[maybe(Mul)], &[need(Concat), need(Mul), maybe(Mul), need(Add)]),
+    (Pattern::RopeTables, Cos, &[], &[maybe(Mul), need(Sin), maybe(Mul)]),
     (Pattern::SwiGlu, Silu, &[], &[need(Mul)]),
     (
         Pattern::Attention,
@@ -93,11 +96,14 @@ pub fn chains(clues: &mut [Clue]) -> Vec<Unfused> {
             };
         let Some((pattern, mut range)) = CHAINS.iter().find_map(fits) else { continue };
         let is_backward = clues[key].phase == Some(Phase::Backward);
-        // Its input is cast or sliced first.
-        let leading =
-            (free..range.start).rev().take(2).take_while(|&at| clues[at].operation == Move);
-        range.start =
-            leading.last().filter(|_| pattern != Pattern::Attention).unwrap_or(range.start);
+        let is_move = |&at: &usize| clues.get(at).is_some_and(|it| it.operation == Move);
+        match pattern {
+            Pattern::Attention => {}
+            // Its result is cast.
+            Pattern::RopeTables => range.end += usize::from(is_move(&range.end)),
+            // Its input is cast or sliced first.
+            _ => range.start -= (free..range.start).rev().take(2).take_while(is_move).count(),
+        }
         free = range.end;
         let chain = &mut clues[range];
         let kernels = chain.iter().filter(|it| !it.is_product).map(Clue::kernel).collect();
@@ -113,6 +119,22 @@ pub fn chains(clues: &mut [Clue]) -> Vec<Unfused> {
         found.push(Unfused { pattern, kernels });
     }
     found
+}
+
+/// Each pass needs its tables once, and for queries and keys alike.
+pub fn keep_repeated_tables(found: &mut Vec<Unfused>, clues: &[Clue], passes: &[Range<usize>]) {
+    const FEWEST: usize = 3;
+    let pass_of =
+        |it: &Unfused| passes.partition_point(|pass| clues[pass.start].kernel() <= it.kernels[0]);
+    let (mut all, mut seen) = (vec![0; passes.len() + 1], vec![false; passes.len() + 1]);
+    found
+        .iter()
+        .filter(|it| it.pattern == Pattern::RopeTables)
+        .for_each(|it| all[pass_of(it)] += 1);
+    found.retain(|it| {
+        it.pattern != Pattern::RopeTables
+            || std::mem::replace(&mut seen[pass_of(it)], true) && all[pass_of(it)] >= FEWEST
+    });
 }
 
 /// The loss of each pass, forward and backward, if its softmax is a kernel or several of its own.

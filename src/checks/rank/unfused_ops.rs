@@ -11,8 +11,8 @@ pub const CHECK: Check = Check {
         "由小算子拼成的交叉熵、attention、归一化、RoPE、SwiGLU 或 Adam",
     ),
     doc: Phrase(
-        "Finds each by its chain of kernels, so a kernel table is enough. Casts and copies within a chain are passed over, and data flow is not checked. The fix leaves one launch and the longest kernel of each chain, and all products; of Adam it leaves 35% of the time, as its fused kernel moves 7 tensors for 20. Only cross-entropy and attention are found in the backward pass too, so the others gain more in training than they are priced at.",
-        "根据 kernel 序列识别，因此只需 kernel 表。序列中的类型转换和拷贝会被跳过，不检查数据依赖。优化后每个序列只剩一次下发和其中最长的 kernel，矩阵乘保持不变；Adam 保留 35% 的耗时，因为融合 kernel 只需搬运 7 个张量而非 20 个。只有交叉熵和 attention 的反向部分会被识别，因此其余各项在训练中的实际收益高于估计值。",
+        "Finds each by its chain of kernels, so a kernel table is enough. Casts and copies within a chain are passed over, and data flow is not checked. The fix leaves one launch and the longest kernel of each chain, and all products; of Adam it leaves 35% of the time, as its fused kernel moves 7 tensors for 20. RoPE's cosines and sines stay once in each pass. Only cross-entropy and attention are found in the backward pass too, so the others gain more in training than they are priced at.",
+        "根据 kernel 序列识别，因此只需 kernel 表。序列中的类型转换和拷贝会被跳过，不检查数据依赖。优化后每个序列只剩一次下发和其中最长的 kernel，矩阵乘保持不变；Adam 保留 35% 的耗时，因为融合 kernel 只需搬运 7 个张量而非 20 个；RoPE 的 cos 和 sin 每次前向只保留一次。只有交叉熵和 attention 的反向部分会被识别，因此其余各项在训练中的实际收益高于估计值。",
     ),
     settings: &[],
     sheet: Sheet::PLAIN,
@@ -72,6 +72,15 @@ fn cure(pattern: Pattern) -> Cure {
             "q = torch_npu.npu_rotary_mul(q, cos, sin)",
             Some("--use-fused-rotary-pos-emb"),
         ),
+        Pattern::RopeTables => (
+            Phrase("RoPE's cosines and sines", "RoPE 的 cos 和 sin"),
+            Phrase(
+                "They depend only on the positions. Work them out once where the angles are made, in the type that the layers use, and pass them to each layer.",
+                "它们只取决于位置。请在生成角度的地方按各层所用的精度计算一次，再传给每一层。",
+            ),
+            "cos, sin = freqs.cos().to(dtype), freqs.sin().to(dtype)",
+            None,
+        ),
         Pattern::SwiGlu => (
             Phrase("SwiGLU", "SwiGLU"),
             Phrase(
@@ -116,6 +125,7 @@ fn draft(cx: &Context, pattern: Pattern, chains: &[&Unfused]) -> Draft {
     let (mut items, mut count) = (Items::default(), 0);
     for chain in chains {
         let longest = chain.kernels.iter().copied().max_by_key(|&index| duration(index));
+        let longest = longest.filter(|_| pattern != Pattern::RopeTables);
         for &index in &chain.kernels {
             let kernel = &kernels[index];
             let key = (kernel.op_type.or(kernel.task.name), kernel.inputs.shapes);
@@ -142,7 +152,12 @@ fn draft(cx: &Context, pattern: Pattern, chains: &[&Unfused]) -> Draft {
     let (name, advice, call, flag) = cure(pattern);
     let (name, time, count) =
         (Text::from(name), cx.per_step(items.time()), cx.count_per_step(count));
-    let title = text!("{name} is not fused", "{name} 未融合", name);
+    let title = match pattern {
+        Pattern::RopeTables => {
+            text!("{name} are worked out again in every layer", "{name}在每一层都重新计算", name)
+        }
+        _ => text!("{name} is not fused", "{name}未融合", name),
+    };
     let is_in_float32 = |item: &&Item| {
         item.kernel.is_some_and(|it| {
             cx.profile.text(kernels[it].inputs.types).split(';').next() == Some("FLOAT")
@@ -154,12 +169,12 @@ fn draft(cx: &Context, pattern: Pattern, chains: &[&Unfused]) -> Draft {
         false => Text::default(),
     };
     let detail = text!(
-        "It runs as {count} kernels per step, which take {time}{precision}.",
-        "每个 step 中它由 {count} 个 kernel 完成，共耗时 {time}{precision}。",
+        "That is {count} kernels per step, which take {time}{precision}.",
+        "每个 step 为此执行 {count} 个 kernel，共耗时 {time}{precision}。",
         precision
     );
     let draft = Draft::new(title, detail, items);
-    if !cx.is_torch_npu() {
+    if !cx.is_torch_npu() && pattern != Pattern::RopeTables {
         return draft.advise([Phrase(
             "Use your framework's fused operator for it, or compile that function as a graph.",
             "请改用所用框架中对应的融合算子，或用图模式编译该函数。",
@@ -167,6 +182,7 @@ fn draft(cx: &Context, pattern: Pattern, chains: &[&Unfused]) -> Draft {
     }
     let flag = flag.filter(|_| cx.analysis.steps.is_training);
     let flag = flag.map(|flag| text!("In MindSpeed, pass {flag}.", "MindSpeed 中可传入 {flag}。"));
-    let is_usable = cx.analysis.steps.is_training || pattern != Pattern::Attention;
+    let is_usable =
+        cx.is_torch_npu() && (cx.analysis.steps.is_training || pattern != Pattern::Attention);
     draft.advise([advice]).advise(flag).snippet(is_usable.then_some(call))
 }

@@ -214,19 +214,11 @@ fn priority_follows_the_share_of_the_step() {
 
 #[test]
 fn the_demo_in_the_repository_is_what_the_builder_makes() {
-    let captures = [
-        ("slow/resnet", demo::slow()),
-        ("fixed/resnet", demo::fixed()),
-        ("server-slow/worker", demo::server(16)),
-        ("server-fixed/worker", demo::server(24)),
-    ];
-    for (name, job) in captures {
-        for (file, content) in job.files() {
-            crate::base::testing::assert_generated(
-                &format!("fixtures/demo/{name}_ascend_pt/{file}"),
-                content.as_bytes(),
-            );
-        }
+    for (file, content) in demo::files() {
+        crate::base::testing::assert_generated(
+            &format!("fixtures/demo/{file}"),
+            content.as_bytes(),
+        );
     }
 }
 

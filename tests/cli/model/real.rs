@@ -21,8 +21,13 @@ fn an_llms_last_stage_is_slow_for_its_head_and_its_unfused_loss() {
     for part in ["attention", "mlp", "optimizer"] {
         assert_near(&first["parts_us"][part], time(part), 0.01 * time(part));
     }
-    let (imbalance, loss) =
-        (finding(&report, "stage_imbalance").unwrap(), finding(&report, "unfused_ops").unwrap());
+    let (imbalance, loss) = (
+        finding(&report, "stage_imbalance").unwrap(),
+        list(&report, "findings")
+            .iter()
+            .find(|it| it["title"] == "Cross-entropy is not fused")
+            .unwrap(),
+    );
     assert!(imbalance["title"].as_str().unwrap().ends_with("in the head and loss"));
     assert_eq!(
         [&loss["title"], &loss["ranks"]],

@@ -87,10 +87,19 @@ impl Transformer {
             ("Mul", 100.0),
             ("Add", 110.0),
         ];
+        let tables = [
+            ("Cos", 90.0),
+            ("Mul", 50.0),
+            ("Cast", 30.0),
+            ("Sin", 90.0),
+            ("Mul", 50.0),
+            ("Cast", 30.0),
+        ];
         let batch = vec![(part, Kernel::cube("BatchMatMulV2", 700.0))];
         let scores = vectors(part, &[("Mul", 500.0), ("MaskedFill", 500.0), ("SoftmaxV2", 600.0)]);
         [
             products(part, if self.splits_qkv { 3 } else { 1 }, 600.0),
+            self.either("cosines", vectors(part, &tables), Vec::new()),
             self.either(
                 "RoPE",
                 vectors(part, &rope),

@@ -63,3 +63,14 @@ fn a_layer_norm_is_no_rms_norm_and_a_table_without_types_will_do() {
     assert_eq!(finding["title"], "LayerNorm is not fused");
     assert_near(&finding["saving_us"], 3.0 * 10.0 * 20.0, 1.0);
 }
+
+#[test]
+fn cosines_and_sines_are_needed_once_in_each_pass() {
+    let repeated = Transformer { unfused: &["cosines"], ..Transformer::default() };
+    let found = report(repeated.capture().0.path());
+    let [finding] = named(&found)[..] else { panic!("{:?}", named(&found)) };
+    assert!(finding["title"].as_str().unwrap().ends_with("again in every layer"));
+    // Three of the four layers, in two micro-batches.
+    assert_near(&finding["saving_us"], 6.0 * 340.0, 1.0);
+    assert!(named(&report(Transformer { layers: 2, ..repeated }.capture().0.path())).is_empty());
+}

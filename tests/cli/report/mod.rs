@@ -1,7 +1,9 @@
 //! The pages and the advisor's workbook, as a browser and a spreadsheet program see them.
 
 mod browser;
+mod chinese;
 mod figures;
+mod firefox;
 mod flame;
 mod input;
 mod pages;

@@ -9,16 +9,21 @@ use crate::cluster_support::traced;
 use crate::support::reference;
 use crate::synthetic::{Job, Kernel};
 
-fn every_kind(language: &str) -> [(&'static str, Written); 5] {
+pub fn every_kind(language: &str) -> [(&'static str, Written); 8] {
     let job = traced(4, 8_000.0, |job| _ = job.run("aten::sort", &Kernel::vector("Sort", 8_000.0)));
     let (slow, fixed) = (demo("slow"), demo("fixed"));
     let advisor = ["advisor", "all", "-l", language, "-d"];
+    let run = |name: &str| slow.ancestors().nth(2).unwrap().join(name);
+    let kernels = ["kernels", "-l", language, "-d"];
     let simulator = ["simulator-insight", "report", "-l", language];
     [
         ("advisor", Written::by(&advisor, &slow, &[])),
         ("benchmark", Written::by(&advisor, &fixed, &[&"-bp", &slow])),
         ("cluster", Written::by(&advisor, job.path(), &[])),
         ("compare", Written::by(&["compare", "-l", language, "-d"], &fixed, &[&"-bp", &slow])),
+        ("pipeline", Written::by(&advisor, &run("llm-slow"), &[])),
+        ("server", Written::by(&advisor, &run("server-slow"), &[])),
+        ("kernels", Written::by(&kernels, &run("kernel-fixed"), &[&"-bp", &run("kernel-slow")])),
         ("simulator", Written::by(&simulator, simulated(8).path(), &[])),
     ]
 }
@@ -57,7 +62,11 @@ fn each_kind_of_page_opens_without_an_error_or_a_request_in_both_languages() {
                 !browser.texts(".sortable th button").is_empty(),
                 "{kind} has no table that sorts"
             );
-            assert_eq!(browser.texts("canvas").len(), usize::from(kind != "compare"), "{kind}");
+            assert_eq!(
+                browser.texts("canvas").len(),
+                usize::from(!["compare", "kernels"].contains(&kind)),
+                "{kind}"
+            );
         }
     }
 }

@@ -157,6 +157,7 @@ impl ModelSummary {
             Inferred::Parts => Text::new("parts", "各部分"),
         };
         let inferred = listed(self.inferred.iter().map(name));
+        let inferred = Text { zh: inferred.zh.replace('，', "、"), ..inferred };
         let sentences = [
             (!sizes.en.is_empty()).then(|| text!("It runs {sizes}.", "共 {sizes}。", sizes)),
             (!phases.en.is_empty()).then(|| {

@@ -50,7 +50,7 @@ pub fn problems(report: &Report, language: Language) -> Table {
             .iter()
             .zip(1..)
             .map(|(advice, number)| format!("{number}. {}", advice.get(language)));
-        let suggestion: Vec<String> = advice.chain(finding.snippet.clone()).collect();
+        let suggestion: Vec<String> = advice.chain(finding.snippet_in(language)).collect();
         let time = Some(finding.time).filter(|time| time.is_positive());
         let step = finding.profiles.first().map(|&index| report.profiles[index].ledger.total());
         let time_share = time.zip(step).map(|(time, step)| round_to(time.share_of(step), 4));

@@ -78,12 +78,13 @@ pub fn render(report: &Report, language: Language) -> String {
 
     out.extend(report.comparison.as_ref().map(|it| it.terminal(language)));
     out += &format!("\n{}", wrap("", report.check_counts().get(language)));
+    let [open, close] = language.pick([" (", ")"], ["（", "）"]);
     for status in [Status::Failed, Status::Skipped] {
         for (reason, ids) in report.by_reason(status, language) {
             let line = wrap(
                 &format!("  {} ", say(status.label())),
                 &format!(
-                    "{} ({reason})",
+                    "{}{open}{reason}{close}",
                     Vec::from_iter(ids.iter().map(|it| it.as_str())).join(", ")
                 ),
             );
@@ -154,8 +155,8 @@ fn fix(report: &Report, finding: &Finding, number: usize, language: Language) ->
     entry.facts.push(finding.scope(&report.profiles));
     entry.advice = &finding.advice[..finding.advice.len().min(ADVICE_SHOWN)];
     // On a server the fix is an option, which is short enough to show.
-    let options =
-        finding.snippet.iter().filter(|_| report.profiles.iter().any(|it| it.serving.is_some()));
+    let snippet = finding.snippet_in(language);
+    let options = snippet.iter().filter(|_| report.profiles.iter().any(|it| it.serving.is_some()));
     let lines =
         options.flat_map(|it| it.lines()).map(|line| format!("         {}\n", printable(line)));
     entry.render(number, 2, language) + &paint_lines(DIM, &lines.collect::<String>())

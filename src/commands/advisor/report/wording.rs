@@ -29,7 +29,10 @@ impl ProfileSummary {
             Text::new(counted(collectives, "collective"), format!("{collectives} 个通信算子"))
         });
         let add = |all: Text, count: Text| text!("{all}, {count}", "{all}，{count}", all, count);
-        of_kernels.into_iter().chain(of_collectives).fold(Text::verbatim(parts), add)
+        of_kernels
+            .into_iter()
+            .chain(of_collectives)
+            .fold(Text::new(parts.clone(), parts.replace(", ", "，")), add)
     }
 
     /// The steps that `step` is the median of.

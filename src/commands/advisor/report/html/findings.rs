@@ -4,7 +4,7 @@ use super::profile::ProfileDetail;
 use super::{View, highlights};
 use crate::base::text::{Phrase, clip, percent, text};
 use crate::base::time::Nanos;
-use crate::checks::{CheckId, Evidence, Finding, Priority, Sheet};
+use crate::checks::{CheckId, Evidence, Finding, Priority, Sheet, fact_label};
 use crate::commands::advisor::report::wording::time_text;
 use crate::output::html::bind_units;
 
@@ -75,7 +75,8 @@ impl Card {
         let shown = finding.evidence.iter().take(view.budget.of(MAX_EVIDENCE)).enumerate();
         let evidence: Vec<EvidenceRow> =
             shown.map(|(row, item)| EvidenceRow::new(view, item, highlight(Some(row)))).collect();
-        let snippet = finding.snippet.iter().flat_map(|it| it.lines()).take(SNIPPET_LINES);
+        let snippet = finding.snippet_in(view.language);
+        let snippet = snippet.iter().flat_map(|it| it.lines()).take(SNIPPET_LINES);
         let saving = time_text(finding.saving.filter(|_| finding.gains_alone()));
         let share = percent(finding.saving_share.unwrap_or(0.0));
         let price_note = match finding.saving {
@@ -186,14 +187,20 @@ fn figure(finding: &Finding, target: Option<&ProfileDetail>) -> Option<(&'static
 impl EvidenceRow {
     fn new(view: View, item: &Evidence, highlight: Option<String>) -> Self {
         let name = |text: &str| clip(text, NAME_LENGTH);
-        let facts = item.facts.iter().take(view.budget.of(MAX_FACTS));
+        // These are sentences that the advice has too.
+        let facts =
+            item.facts.iter().filter(|(key, _)| !["setting", "effect"].contains(&key.as_str()));
+        let facts = facts.take(view.budget.of(MAX_FACTS));
         let facts =
             facts.map(|(key, value)| [key, value.to_string().trim_end_matches(';')].map(name));
         let is_common = |[key, _]: &[String; 2]| {
             let tensors = &Sheet::TENSOR_FACTS[1..];
             ["op_type", "task_type"].iter().chain(tensors).any(|common| common == key)
         };
-        let (kernel_facts, facts) = facts.partition(is_common);
+        let (mut kernel_facts, mut facts): (Vec<_>, Vec<_>) = facts.partition(is_common);
+        for [key, _] in kernel_facts.iter_mut().chain(&mut facts) {
+            *key = fact_label(key, view.language).to_owned();
+        }
         let frames = item.stack.iter().take(view.budget.of(MAX_FRAMES));
         let stack: Vec<_> = frames
             .map(|it| (name(without_install_path(it)), item.source.as_ref() == Some(it)))

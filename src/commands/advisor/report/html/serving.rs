@@ -81,7 +81,7 @@ fn plot(view: View, server: &Serving) -> Plot {
         sizes.iter().step_by(sizes.len().div_ceil(view.budget.of(MAX_SIZES))).map(|it| Dot {
             at: [x.at(f64::from(it.batch_size)), y.at(it.median.0 as f64)],
             size: 10.0,
-            class: format!("matmul {}", tone(it.graphs)),
+            class: format!("round {}", tone(it.graphs)),
             tip: format!("batch size {}: {} × {}", it.batch_size, it.count, it.median),
         });
     let ways = [GraphUse::Whole, GraphUse::Piecewise, GraphUse::Eager].into_iter();
