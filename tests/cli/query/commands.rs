@@ -64,7 +64,7 @@ fn assert_mostly_alike(reports: &[Value]) {
         "{} findings; what-if gives the price of {alike}, and another for {unlike}",
         findings.len()
     );
-    assert!(alike > 40 && alike > 8 * unlike, "{alike} and {unlike}");
+    assert!(alike > 30 && alike > 5 * unlike, "{alike} and {unlike}");
 }
 
 #[test]

@@ -17,7 +17,7 @@ pub fn fit(line: &mut Value, in_order: &[usize]) {
     let profiles = items(line.pointer_mut("/report/profiles")).count();
     let budget = ONE_RANK_BYTES + FURTHER_RANK_BYTES * profiles.saturating_sub(1);
     let planned = items(line.pointer_mut("/report/plan")).count();
-    let (leading, minor) = in_order.split_at(planned.max(1).min(in_order.len()));
+    let minor = in_order.get(planned.max(1)..).unwrap_or_default();
     let cuts: [&dyn Fn(&mut Value); 12] = [
         &|line| cut_lists(line, Lengths { evidence: 5, frames: 8, rows: 20, text: 400 }),
         &|line| cut_lists(line, Lengths { evidence: 3, frames: 4, rows: 8, text: 200 }),
