@@ -60,6 +60,23 @@ fn clauses_and_words(line: &str) -> Box<dyn Iterator<Item = Word<'_>> + '_> {
     )
 }
 
+/// A shell command, with `first` before it. It breaks only between its words, so it can be copied.
+pub fn command(first: &str, command: &str) -> String {
+    let command = printable(command);
+    let (mut lines, mut start, mut last_break) = (Vec::new(), 0, 0);
+    let spaces = command.match_indices(' ').map(|(at, _)| at);
+    let breaks = spaces.filter(|&at| shlex::split(&command[..at]).is_some());
+    for end in breaks.chain([command.len()]) {
+        if first.width() + command[start..end].width() + " \\".len() > WIDTH && last_break > start {
+            lines.push(&command[start..last_break]);
+            start = last_break + 1;
+        }
+        last_break = end;
+    }
+    lines.push(&command[start..]);
+    format!("{first}{}\n", lines.join(&format!(" \\\n{}", " ".repeat(first.width()))))
+}
+
 /// Cuts text to `width` columns, ending in `…` if anything was cut.
 pub fn truncate(text: &str, width: usize) -> String {
     if text.width() <= width {
@@ -201,6 +218,13 @@ mod tests {
         kernels.push(row!["MatMul", "148.8 ms"]);
         let expected = " name        time\n 卷积     2.21 ms\n MatMul  148.8 ms\n";
         assert_eq!(plain(&table(&kernels, 1)), expected);
+    }
+
+    #[test]
+    fn a_long_command_breaks_between_its_words_and_never_inside_quotes() {
+        let (path, name) = ("p".repeat(60), "'a name with spaces that goes past the end'");
+        let expected = format!("$ run -d {path} \\\n  {name} x=1\n");
+        assert_eq!(command("$ ", &format!("run -d {path} {name} x=1")), expected);
     }
 
     #[test]

@@ -63,9 +63,18 @@ pub fn advisor(path: &Path, flags: &[&str]) -> Run {
     )
 }
 
+/// It is the same wherever the capture lies, and from its digests.
 #[track_caller]
 pub fn report(path: &Path) -> Value {
-    advisor(path, &["--json"]).json()
+    without_commands(advisor(path, &["--json"]).json())
+}
+
+/// The findings' commands name the path that the advisor was given.
+pub fn without_commands(mut report: Value) -> Value {
+    for finding in report["findings"].as_array_mut().unwrap() {
+        finding.as_object_mut().unwrap().shift_remove("commands");
+    }
+    report
 }
 
 pub fn list<'a>(value: &'a Value, key: &str) -> &'a [Value] {

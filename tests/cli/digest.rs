@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
 
 use crate::advisor_support::{
-    TRACE, advisor, assert_partial, contents, edit, finding, list, put, report,
+    TRACE, advisor, assert_partial, contents, edit, finding, list, put, report, without_commands,
 };
 use crate::cluster_support::{cluster, traced};
 use crate::support::{Run, installed, msprof_analyze, reference};
@@ -122,8 +122,8 @@ fn a_rerun_redoes_only_what_is_stale_or_damaged() {
     advisor(output, &["--step", "2"]).assert_fails(2, &["rank0.digest", "--step"]);
     assert_eq!(digest(input, output, &["--step", "2"]), [5, 0, 0]);
     assert_eq!(
-        advisor(output, &["--step", "2", "--json"]).json(),
-        advisor(input, &["--step", "2", "--json"]).json()
+        without_commands(advisor(output, &["--step", "2", "--json"]).json()),
+        without_commands(advisor(input, &["--step", "2", "--json"]).json())
     );
 }
 

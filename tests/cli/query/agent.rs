@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::real::every_set;
 use super::written;
-use crate::advisor_support::{checks_with, contents, list, report};
+use crate::advisor_support::{advisor, checks_with, contents, list};
 use crate::cluster_support::traced;
 use crate::schemas::assert_valid;
 use crate::support::{Run, msprof_analyze, reference};
@@ -54,7 +54,8 @@ fn agent_stays_under_20_kb_for_each_real_rank() {
 #[test]
 fn agent_keeps_its_fields_its_plan_and_a_row_for_every_problem() {
     let path = reference("data/pytorch/text/level2/rank0_ascend_pt");
-    let (whole, line) = (report(&path), advise(&path, &["--agent", "-l", "en"]).json());
+    let (whole, line) =
+        (advisor(&path, &["--json"]).json(), advise(&path, &["--agent", "-l", "en"]).json());
     let cut = &line["report"];
     assert_valid("advisor", cut);
     assert_eq!((keys(cut), keys(&cut["profiles"][0])), (keys(&whole), keys(&whole["profiles"][0])));
@@ -108,11 +109,12 @@ fn thousands_of_steps_and_huge_names_change_neither_size() {
 fn brief_has_the_verdict_the_plan_and_its_commands() {
     let job =
         traced(40, 8_000.0, |job| _ = job.run("aten::sort", &Kernel::vector("Sort", 8_000.0)));
-    let (whole, run) = (report(job.path()), advise(job.path(), &["--brief", "--json"]));
+    let (whole, run) =
+        (advisor(job.path(), &["--json"]).json(), advise(job.path(), &["--brief", "--json"]));
     let brief = run.json();
     assert!(run.stdout.len() < 4_000 && brief["verdict"] == whole["verdict"], "{brief}");
     assert_eq!(list(&brief, "plan").len(), list(&whole, "plan").len());
-    let text = advise(job.path(), &["--brief"]).stdout;
+    let text = advise(job.path(), &["--brief"]).stdout.replace(" \\\n ", "");
     for (fix, entry) in list(&brief, "plan").iter().zip(list(&whole, "plan")) {
         let finding = &whole["findings"][entry["finding"].as_u64().unwrap() as usize];
         assert_eq!(

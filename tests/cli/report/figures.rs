@@ -149,6 +149,14 @@ fn digested(input: &Path) -> tempfile::TempDir {
     folder
 }
 
+/// A finding's commands name the path that the advisor was given.
+fn outside_commands(page: &str) -> Vec<&str> {
+    let parts = page.split("<summary>Commands</summary>").enumerate();
+    parts
+        .map(|(at, it)| if at == 0 { it } else { it.split_once("</details>").unwrap().1 })
+        .collect()
+}
+
 #[test]
 fn digests_give_the_same_page_and_a_large_job_draws_its_first_rank_and_its_slow_one() {
     for ranks in [3, 33] {
@@ -158,7 +166,8 @@ fn digests_give_the_same_page_and_a_large_job_draws_its_first_rank_and_its_slow_
         let command = format!("advisor all -d {}/rank1_ascend_pt", job.path().display());
         assert_eq!((charts(&page).len(), page.contains(&command)), (4, false));
         // A large job's digests hold the drawings of the first rank alone.
-        assert_eq!((page == stored, stored.contains(&command)), (ranks == 3, ranks == 33));
+        let is_same = outside_commands(&page) == outside_commands(&stored);
+        assert_eq!((is_same, stored.contains(&command)), (ranks == 3, ranks == 33));
     }
 }
 

@@ -44,7 +44,8 @@ impl Place {
 
     #[track_caller]
     fn report(&self, input: &str) -> Value {
-        self.run(&format!("msprof-analyze advisor all --json -o reports -d {input}")).json()
+        let run = self.run(&format!("msprof-analyze advisor all --json -o reports -d {input}"));
+        crate::advisor_support::without_commands(run.json())
     }
 
     fn files(&self, folder: &str) -> Vec<String> {

@@ -8,7 +8,7 @@ use crate::base::text::{Language, Text, clip, ranges, text};
 use crate::base::time::Nanos;
 use crate::checks::{CheckId, Finding, Status};
 use crate::output::json::to_value;
-use crate::output::terminal::{BOLD, YELLOW, paint, paint_lines, printable, wrap};
+use crate::output::terminal::{BOLD, YELLOW, command, paint, paint_lines, wrap};
 
 /// As one line of JSON. It leaves room for indenting, or for the fields of `--agent` around it.
 const BYTES: usize = 3200;
@@ -155,7 +155,7 @@ impl Brief {
         }
         if !self.next.is_empty() {
             out += &format!("\n{}\n", paint(BOLD, language.pick("Next", "下一步")));
-            out.extend(self.next.iter().map(|it| format!("  {}\n", printable(it))));
+            out.extend(self.next.iter().map(|it| command("  ", it)));
         }
         let Self { other_findings, skipped_checks, .. } = self;
         let rest = text!(

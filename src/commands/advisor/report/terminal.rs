@@ -10,7 +10,9 @@ use crate::checks::{CheckId, Finding, Status};
 use crate::commands::findings::Entry;
 use crate::commands::replay::path_table;
 use crate::digest::{ProfileSummary, Serving};
-use crate::output::terminal::{BOLD, DIM, RED, YELLOW, paint, paint_lines, printable, table, wrap};
+use crate::output::terminal::{
+    BOLD, DIM, RED, YELLOW, command, paint, paint_lines, printable, table, wrap,
+};
 
 /// Fixes shown with evidence and advice, how much of each, and rows in any list.
 const IN_FULL: usize = 3;
@@ -159,9 +161,8 @@ fn fix(report: &Report, finding: &Finding, number: usize, language: Language) ->
     let options = snippet.iter().filter(|_| report.profiles.iter().any(|it| it.serving.is_some()));
     let lines =
         options.flat_map(|it| it.lines()).map(|line| format!("         {}\n", printable(line)));
-    // A command stays on one line, so that it can be copied.
     let commands = finding.commands.iter().flat_map(|it| [Some(&it.evidence), it.what_if.as_ref()]);
-    let commands = commands.flatten().map(|it| format!("     $ {}\n", printable(it)));
+    let commands = commands.flatten().map(|it| command("     $ ", it));
     entry.render(number, 2, language)
         + &paint_lines(DIM, &lines.chain(commands).collect::<String>())
 }
