@@ -5,12 +5,15 @@ mod support;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use serde_json::{Value, from_value};
 use support::{binary, grown, measure, print_header, print_row, python_environment, run, scratch};
+
+/// A name, its calls and their time.
+type Total = (String, f64, f64);
 
 const RUNS: usize = 7;
 const OURS: &str =
-    "SELECT name, count(*), round(sum(duration_us)) FROM kernels GROUP BY name ORDER BY name";
+    "SELECT name, count(*), sum(duration_us) FROM kernels GROUP BY name ORDER BY name";
 
 /// It is told the columns, which spares it the guessing of a schema. The last line is its own time,
 /// without starting Python and loading the library.
@@ -18,7 +21,7 @@ const THEIRS: &str = r#"
 import duckdb, json, sys, time
 start = time.perf_counter()
 rows = duckdb.execute("""
-    SELECT name, count(*), round(sum(dur))
+    SELECT name, count(*), sum(dur)
     FROM read_json(?, format = 'array', columns = {name: 'VARCHAR', dur: 'DOUBLE', args: 'STRUCT("Task Type" VARCHAR)'})
     WHERE args."Task Type" IN ('AI_CORE', 'AI_VECTOR_CORE', 'AI_CPU', 'MIX_AIC', 'MIX_AIV', 'DSA_SQE')
     GROUP BY name ORDER BY name""", [sys.argv[1]]).fetchall()
@@ -42,7 +45,14 @@ fn main() -> Result<()> {
 
     let answer = |command: &mut Command| anyhow::Ok(serde_json::from_str::<Value>(&run(command)?)?);
     let (found, expected) = (answer(&mut query(&[OURS]))?, answer(&mut duckdb)?);
-    ensure!(found["rows"] == expected["rows"], "{}\nagainst {}", found["rows"], expected["rows"]);
+    let [found, expected] =
+        [found, expected].map(|mut it| from_value::<Vec<Total>>(it["rows"].take()));
+    let (found, expected) = (found?, expected?);
+    // The trace has digits finer than our nanoseconds.
+    let is_alike =
+        |(a, b): (&Total, &Total)| (&a.0, a.1) == (&b.0, b.1) && (a.2 - b.2).abs() <= 0.001 * a.1;
+    let agree = found.len() == expected.len() && found.iter().zip(&expected).all(is_alike);
+    ensure!(agree, "{found:?}\nagainst {expected:?}");
 
     print_header();
     let ours = measure(&mut query(&[OURS]), RUNS)?;
