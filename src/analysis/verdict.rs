@@ -34,7 +34,7 @@ impl Verdict {
     }
 
     /// `ledger` and `kernels` are those of the mean step.
-    pub fn of(ledger: &Ledger, kernels: &[TopKernel]) -> Self {
+    pub fn of(ledger: &Ledger, kernels: &[TopKernel], is_server: bool) -> Self {
         let bound = Bound::of(ledger);
         let of_step = |time: crate::base::time::Nanos| percent(time.share_of(ledger.total()));
         let (share, computing) = (of_step(ledger.bound_by(bound)), of_step(ledger[Cause::Compute]));
@@ -54,6 +54,8 @@ impl Verdict {
                 let time = Breakdown::of_ledger(ledger);
                 let (communicating, idle) = (of_step(time.communication), of_step(time.free));
                 let opening = match time.computing > time.communication + time.free {
+                    // A decode's kernels mostly wait for memory, not for arithmetic.
+                    true if is_server => Text::new("Device-bound", "设备侧瓶颈"),
                     true => Text::new("Compute-bound", "计算瓶颈"),
                     false => Text::new("No one limit dominates", "没有单一的主要瓶颈"),
                 };

@@ -129,7 +129,7 @@ impl ProfileSummary {
         self.top_kernels.sort_by_key(|kernel| std::cmp::Reverse(kernel.time));
         // An unknown verdict may rest on what the capture lacks.
         if self.verdict.bound != Bound::Unknown {
-            self.verdict = Verdict::of(&self.ledger, &self.top_kernels);
+            self.verdict = Verdict::of(&self.ledger, &self.top_kernels, self.serving.is_some());
         }
     }
 
@@ -275,6 +275,6 @@ fn verdict(analysis: &Analysis, kernels: &[TopKernel]) -> Verdict {
             "只知道各任务的耗时而不知道其执行时刻，因此无法计算空闲时间和重叠。",
         ))
     } else {
-        Verdict::of(&analysis.steps.mean_ledger(), kernels)
+        Verdict::of(&analysis.steps.mean_ledger(), kernels, analysis.server.is_some())
     }
 }

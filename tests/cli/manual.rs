@@ -36,13 +36,17 @@ fn follow(page: &str) {
 }
 
 #[test]
-fn the_readme_can_be_followed() {
-    follow("README.md");
+fn the_readmes_can_be_followed() {
+    ["README.md", "README.zh.md"].into_iter().for_each(follow);
 }
 
 #[test]
-fn the_tutorial_can_be_followed() {
-    follow("docs/tutorial.md");
+fn the_tutorial_and_the_walkthroughs_can_be_followed() {
+    for folder in ["docs", "docs/zh"] {
+        for page in ["tutorial", "walkthrough-llm", "walkthrough-serving", "walkthrough-kernel"] {
+            follow(&format!("{folder}/{page}.md"));
+        }
+    }
 }
 
 fn anchor(heading: &str) -> String {
@@ -52,9 +56,8 @@ fn anchor(heading: &str) -> String {
 
 #[test]
 fn every_link_has_its_page_and_heading() {
-    let docs = checkout().join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let pages: Vec<PathBuf> =
-        docs.chain(["README.md", "CHANGELOG.md"].map(|it| checkout().join(it))).collect();
+    let files = |folder| checkout().join(folder).read_dir().unwrap().map(|it| it.unwrap().path());
+    let pages: Vec<PathBuf> = ["", "docs", "docs/zh"].into_iter().flat_map(files).collect();
     let mut followed = 0;
     for page in pages.iter().filter(|page| page.extension().is_some_and(|end| end == "md")) {
         let text = std::fs::read_to_string(page).unwrap();

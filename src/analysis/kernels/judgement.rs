@@ -375,6 +375,10 @@ impl Case<'_> {
         }
         match (is_slow, pipes.busiest()) {
             (Some(false), _) => None,
+            // Even good attention takes turns on its pipes, so only its FLOPs tell what is lost.
+            (None, (_, most)) if self.kernel.workload == Some(Workload::Attention) => {
+                (most < 0.5).then_some((Fault::IdlePipes, None))
+            }
             (_, (_, most)) if most <= busy => Some((Fault::IdlePipes, self.at_least(most))),
             (None, _) => None,
             // How much arithmetic an element needs is not known.

@@ -7,6 +7,7 @@
 mod benchmark;
 mod counters;
 mod cures;
+mod function_name;
 mod judgement;
 mod measured;
 mod operators;
@@ -19,10 +20,12 @@ mod tensors;
 mod work;
 
 pub use benchmark::{before_replays, harness, is_benchmark};
+pub use function_name::function_name;
 pub use judgement::{Fault, Judgement, KernelLimit, Lack, Thresholds};
 pub use measured::{Board, Measured};
 pub use peak::{Basis, Figure, Peak, Roof};
 pub use pipes::{Pipe, PipeColumns, Pipes};
-pub use shapes::{KernelShape, KernelShapes, function_name, warm_up_calls};
+pub use products::fused_matmul;
+pub use shapes::{KernelShape, KernelShapes, warm_up_calls};
 pub use tensors::{data_type, tensors};
 pub use work::Workload;

@@ -59,6 +59,14 @@ pub fn matmul(name: &str, inputs: &[Tensor], outputs: &[Tensor]) -> Option<Work>
     })
 }
 
+/// The FLOPs of a product that gathers its rows from other ranks, or scatters its result to them.
+pub fn fused_matmul(inputs: &[Tensor], outputs: &[Tensor]) -> Option<f64> {
+    let [left, weights, ..] = inputs else { return None };
+    let rows = |tensor: &Tensor| tensor.matrices().map(|[batch, rows, _]| batch * rows);
+    let [groups, down, across] = weights.matrices().filter(|_| weights.data_type != "int32")?;
+    (groups == 1.0).then_some(2.0 * rows(left)?.max(rows(outputs.first()?)?) * down * across)
+}
+
 /// The tensors behind those in a padded device format, as the capture's conversions show them.
 #[derive(Default)]
 pub struct Layouts(FxHashMap<(Vec<u64>, String), Option<Tensor>>);
@@ -142,7 +150,7 @@ pub fn causal_share(queries: f64, keys: f64) -> f64 {
 /// The backward pass has five matrix products to the forward pass's two.
 pub const BACKWARD_ATTENTION: f64 = 2.5;
 
-/// `None` for packed sequences and for a paged cache, whose lengths no shape shows.
+/// `None` for several packed sequences and for a paged cache, whose lengths no shape shows.
 pub fn attention(name: &str, inputs: &[Tensor], outputs: &[Tensor]) -> Option<Work> {
     /// The side of the mask that stands for a triangle of any size.
     const COMPRESSED_MASK: u64 = 2048;
@@ -153,7 +161,19 @@ pub fn attention(name: &str, inputs: &[Tensor], outputs: &[Tensor]) -> Option<Wo
         [batch, heads, length, 8] if tensor.data_type == "float32" => Some([batch, heads, length]),
         _ => None,
     });
+    // Packed tokens are T,N,D. They come with a list of the sequences' lengths.
+    let lists = rest.iter().filter(|it| it.data_type == "int64" && it.dims.len() == 1);
+    let sequences = lists.map(|it| it.dims[0]).max();
+    let is_packed = statistics.is_none()
+        && matches!(query.dims[..], [tokens, heads, size] if size <= LARGEST_HEAD
+            && (sequences.is_some()
+                || outputs.iter().chain(rest).any(|it| it.dims == [tokens, heads, 8])));
     let axis = match (statistics, &query.dims[..], &key.dims[..]) {
+        (_, queries, keys) if is_packed => {
+            let is_own =
+                matches!(keys, &[tokens, _, size] if [tokens, size] == [queries[0], queries[2]]);
+            (sequences == Some(1) && is_own).then_some(0)?
+        }
         (Some([batch, _, length]), &[a, b, _], &[_, _, _]) => {
             usize::from([a, b] != [length, batch])
         }
@@ -188,6 +208,7 @@ pub fn attention(name: &str, inputs: &[Tensor], outputs: &[Tensor]) -> Option<Wo
     let both_products = 2.0 * query.elements() * (1.0 + value.elements() / key.elements());
     let head_size = match (&query.dims[..], statistics) {
         (&[_, _, _, size], _) => Some(size),
+        (&[_, _, size], _) if is_packed => Some(size),
         (&[_, _, hidden], Some([_, heads, _])) => hidden.checked_div(heads),
         _ => None,
     };
@@ -198,7 +219,7 @@ pub fn attention(name: &str, inputs: &[Tensor], outputs: &[Tensor]) -> Option<Wo
         flops: Some(both_products * keys as f64 * share * passes),
         bytes: Some(total_bytes(inputs.iter().chain(outputs))),
         // In inference the keys are a cache, which may be partly empty.
-        is_upper_bound: statistics.is_none() || mask.is_some() && !is_causal,
+        is_upper_bound: statistics.is_none() && !is_packed || mask.is_some() && !is_causal,
         flaw: odd_head.or(odd_length.map(ShapeFlaw::SequenceLength)),
         ..Work::default()
     })

@@ -127,13 +127,6 @@ impl KernelShape {
     }
 }
 
-/// A C++ kernel's name without its namespace, template arguments and parameters.
-pub fn function_name(name: &str) -> String {
-    let plain = name.replace("(anonymous namespace)::", "");
-    let function = plain.split(['<', '(']).next().and_then(|it| it.rsplit([':', ' ']).next());
-    function.filter(|it| name.contains(['<', '(']) && !it.is_empty()).unwrap_or(name).to_owned()
-}
-
 /// How many of the first calls are clearly slower than nearly all in the second half.
 pub fn warm_up_calls(times: &[Nanos]) -> usize {
     let (first, later) = times.split_at(times.len() / 2);

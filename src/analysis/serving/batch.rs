@@ -8,7 +8,7 @@ use super::kernels::Traits;
 use crate::analysis::{StepBasis, Steps};
 use crate::base::text::Phrase;
 use crate::config::StepKind;
-use crate::model::Profile;
+use crate::model::{Layer, Profile, Task};
 
 /// No engine captures a whole graph for more tokens by default.
 const MOST_IN_A_GRAPH: u32 = 1024;
@@ -25,7 +25,7 @@ pub struct Batch {
     pub decodes: Option<u32>,
     /// The tokens that those requests attend to.
     pub context: Option<u32>,
-    /// `None` if it has no pass.
+    /// `None` if it has no pass, or the capture would not show a graph.
     pub graphs: Option<GraphUse>,
     /// The graph launches of the target model's pass.
     pub launches: usize,
@@ -194,6 +194,11 @@ impl Batch {
         let Some(layers) = &self.layers else { return };
         let kernels = pass.iter().filter(|(index, _)| layers.contains(index));
         let tasks = kernels.map(|&(index, _)| &profile.device.kernels[index].task);
+        // A level 0 table has neither task ids nor model ids.
+        let is_told = |it: &Task| it.id.or(it.model).is_some() || it.launch.origin().is_some();
+        if !tasks.clone().any(is_told) && !profile.host.has(Layer::Runtime) {
+            return;
+        }
         let replays = tasks.map(|task| task.launch.replay.or(task.model));
         let (all, mut replays) = (replays.clone().count(), Vec::from_iter(replays.flatten()));
         let share = replays.len() as f64 / all as f64;

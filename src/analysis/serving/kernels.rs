@@ -66,7 +66,22 @@ pub fn traits(
     let tables = all.iter().filter(|it| it.embeds).map(|it| it.weight);
     let largest = tables.fold(SMALLEST_TABLE, f32::max);
     all.iter_mut().for_each(|it| it.embeds &= it.weight == largest);
+    drop_softmax_maxima(&mut all, profile, kernels);
     all
+}
+
+/// An unfused softmax begins with the sampler's kernel, and soon takes exponentials.
+fn drop_softmax_maxima(all: &mut [Traits], profile: &Profile, kernels: &[Kernel]) {
+    const SOON: usize = 24;
+    let is_exp = |at: usize| {
+        let name = profile.text(kernels[at].op_type.or(kernels[at].task.name));
+        name == "Exp" || name.ends_with("_Exp")
+    };
+    for at in 0..all.len() {
+        let later = (at + 1..all.len()).take(SOON);
+        let mut own = later.take_while(|&next| !all[next].is_product && !all[next].embeds);
+        all[at].samples = all[at].samples && !own.any(is_exp);
+    }
 }
 
 impl Traits {

@@ -21,6 +21,8 @@ use crate::model::Profile;
 pub struct Server {
     /// `None` if the capture has no name that gives it away.
     pub engine: Option<String>,
+    /// Whether it has a paged cache or graphs, which a plain `generate()` loop has not.
+    pub looks_like_engine: bool,
     /// The time in which it had no request and ran nothing.
     pub waiting: Intervals,
 }
@@ -59,11 +61,13 @@ impl Server {
         if !is_server {
             return None;
         }
+        let looks_like_engine =
+            has(|it| it.uses_cache) || is_annotated || batches.iter().any(|it| it.launches > 0);
         for (step, batch) in steps.all.iter_mut().zip(batches) {
             step.batch = step.set_aside.is_none().then_some(batch);
         }
         let waiting = waiting::split_off(steps, profile, (host, origins), &config.serving);
-        Some(Self { engine, waiting })
+        Some(Self { engine, looks_like_engine, waiting })
     }
 }
 

@@ -9,11 +9,13 @@ use crate::analysis::{Analysis, Workload, serving, tensors};
 use crate::base::patterns::Patterns;
 use crate::base::time::Timestamp;
 use crate::config::{Config, KernelClass, ModelPart};
-use crate::model::{Kernel, Name, Profile};
+use crate::model::{Kernel, Name, Profile, Role, Task};
 
 #[derive(Clone, Copy, Default)]
 pub struct Clue {
     index: u32,
+    /// A product that is fused with a collective: its position among those.
+    pub fused: Option<u32>,
     /// Set if only one part runs such a kernel.
     pub part: Option<ModelPart>,
     /// Set if only one phase does. Recomputation looks like the forward pass.
@@ -31,9 +33,22 @@ pub struct Clue {
 }
 
 impl Clue {
-    /// Its position in the profile.
+    /// Its position among the profile's kernels. For a fused product, that of the next kernel.
     pub fn kernel(&self) -> usize {
         self.index as usize
+    }
+
+    pub fn task<'a>(&self, profile: &'a Profile) -> &'a Task {
+        match self.fused {
+            Some(at) => &profile.device.collectives[at as usize].task,
+            None => &profile.device.kernels[self.kernel()].task,
+        }
+    }
+
+    /// Whether a loss could begin with it, if it follows the head.
+    pub fn is_like_loss(&self) -> bool {
+        self.part == Some(ModelPart::Loss)
+            || matches!(self.operation, Operation::Exp | Operation::LogSoftmax)
     }
 
     /// Whether it is more than the small change that also occurs between passes.
@@ -42,17 +57,41 @@ impl Clue {
     }
 }
 
-/// By kernel.
-pub fn of<'a>(analysis: &'a Analysis, config: &'a Config) -> impl Iterator<Item = Clue> + 'a {
-    let (profile, rules) = (analysis.profile, &config.model.parts);
-    let kernels = &profile.device.kernels;
+/// For each step, in the order of their starts.
+pub fn by_step(analysis: &Analysis, config: &Config) -> Vec<Vec<Clue>> {
+    let (device, steps, rules) = (&analysis.profile.device, &analysis.steps, &config.model.parts);
     let numbered = rules.iter().enumerate();
     let parts =
         Patterns::new(numbered.flat_map(|(at, it)| it.kernels.iter().map(move |it| (at, it))));
+    let part = |name: &str| parts.first_rule(name, |_| true).map(|rule| rules[rule].part);
+    let mut members: Vec<Vec<Clue>> = vec![Vec::new(); steps.all.len()];
+    for (clue, step) in of_kernels(analysis, config, &part).zip(&steps.of_kernel) {
+        step.inspect(|&step| members[step as usize].push(clue));
+    }
+    for ((it, step), at) in device.collectives.iter().zip(&steps.of_collective).zip(0..) {
+        let Some(step) = step.filter(|_| it.role == Role::FusedProduct) else { continue };
+        let part = part(own_type(analysis.profile.text(it.op_type.or(it.task.name))));
+        let next = device.kernels.partition_point(|own| own.task.span.start < it.task.span.start);
+        let (is_product, is_expert_product) = (part.is_none(), part.is_some());
+        let (index, fused) = (next as u32, Some(at));
+        let clue = Clue { index, fused, part, is_product, is_expert_product, ..Clue::default() };
+        members[step as usize].push(clue);
+    }
+    members.iter_mut().for_each(|own| own.sort_by_key(|it| (it.index, it.fused.is_none())));
+    members
+}
+
+fn of_kernels<'a>(
+    analysis: &'a Analysis,
+    config: &'a Config,
+    part: &'a impl Fn(&str) -> Option<ModelPart>,
+) -> impl Iterator<Item = Clue> + 'a {
+    let profile = analysis.profile;
+    let kernels = &profile.device.kernels;
     let optimizers = Patterns::of_list(&config.steps.optimizers);
     let by_type = move |name: &str| {
         let own = own_type(name);
-        let part = parts.first_rule(own, |_| true).map(|rule| rules[rule].part);
+        let part = part(own);
         let workload = Workload::of(own);
         let is_forward = part.is_some_and(|part| part != ModelPart::Experts)
             || workload == Some(Workload::Convolution)

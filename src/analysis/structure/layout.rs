@@ -31,10 +31,10 @@ pub fn of_pass(
     clues: &[Clue],
     labels: &mut [Label],
     forward_layers: usize,
-    is_training: bool,
+    has_loss: bool,
 ) -> usize {
     if labels[0].phase == Phase::Forward {
-        let (slots, layers) = Sequence { clues: clues.to_vec(), per_product: 1 }.slots(is_training);
+        let (slots, layers) = Sequence { clues: clues.to_vec(), per_product: 1 }.slots(has_loss);
         labels.iter_mut().zip(slots).for_each(|(label, slot)| label.put(slot, 0));
         return layers;
     }
@@ -147,8 +147,9 @@ impl Sequence {
                 blocks.push(Block { part, core: at..at + 1 });
             }
         }
-        // A second block without attention is of the head.
-        while matches!(&blocks[..], [.., a, b] if a.part.min(b.part) > ModelPart::Attention) {
+        // A second MLP without attention is of the head.
+        while matches!(&blocks[..], [.., a, b] if a.part > ModelPart::Attention && b.part == ModelPart::Mlp)
+        {
             blocks.pop();
         }
         match blocks.iter().all(|it| it.part == ModelPart::Attention) {
@@ -176,7 +177,7 @@ impl Sequence {
         let after = block.core.end..limit;
         let own = if block.part == ModelPart::Experts { 0 } else { self.per_product };
         let output = self.products(after.clone()).next().filter(|_| own > 0);
-        // A product that is fused with a collective is no kernel, so it may be missing.
+        // A custom product may go unrecognised.
         let norm = output
             .and_then(|at| self.norm_in(at..limit))
             .or(self.norm_in(after.clone()).filter(|_| output.is_none()));
@@ -223,10 +224,13 @@ impl Sequence {
 
     fn label_head(&self, slots: &mut [Slot], start: usize, has_loss: bool) {
         let Some(last) = self.products(start..slots.len()).next_back() else { return };
-        for (at, slot) in slots.iter_mut().enumerate().skip(start) {
-            if slot.0 != ModelPart::Norms {
-                slot.0 = if at > last && has_loss { ModelPart::Loss } else { ModelPart::Head };
-            }
+        // A loss that is taken in chunks lies between the head's products.
+        let mut at = start;
+        for run in self.clues[start..].chunk_by(|a, b| a.is_product == b.is_product) {
+            let is_loss = has_loss && (at > last || run.iter().any(Clue::is_like_loss));
+            let own = slots[at..at + run.len()].iter_mut().filter(|it| it.0 != ModelPart::Norms);
+            own.for_each(|slot| slot.0 = if is_loss { ModelPart::Loss } else { ModelPart::Head });
+            at += run.len();
         }
     }
 }

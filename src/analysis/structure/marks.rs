@@ -11,7 +11,7 @@ use crate::base::intervals::overlapping;
 use crate::base::patterns::Patterns;
 use crate::base::time::{Nanos, Span, Timestamp};
 use crate::config::{Config, ModelPart};
-use crate::model::{EventId, Kernel, Layer, Name, Place, ThreadId};
+use crate::model::{EventId, Layer, Name, Place, Task, ThreadId};
 
 const MODULE: &str = "nn.Module:";
 
@@ -78,6 +78,13 @@ fn phase_of_range(name: &str) -> Option<Phase> {
     words.into_iter().find(|(word, _)| name == *word).map(|(_, phase)| phase)
 }
 
+/// Schedules that split the backward pass write `attn(F)`, `attn(B)` and, for weights, `attn(W)`.
+fn without_direction(name: &str) -> (&str, Option<Phase>) {
+    let endings = [("(F)", Phase::Forward), ("(B)", Phase::Backward), ("(W)", Phase::Backward)];
+    let split = |&(ending, phase): &(&str, Phase)| Some((name.strip_suffix(ending)?, Some(phase)));
+    endings.iter().find_map(split).unwrap_or((name, None))
+}
+
 /// `nn.Module: Block_3` and `model.blocks.3` are `Block` and `blocks`, and both have a number.
 fn plain(name: &str) -> (&str, bool) {
     let name = name.strip_prefix(MODULE).unwrap_or(name).trim();
@@ -94,13 +101,15 @@ impl<'a> Marks<'a> {
             Patterns::new(numbered.flat_map(|(at, it)| it.modules.iter().map(move |it| (at, it))));
         let layers = Patterns::of_list(&config.model.layers);
         let understand = |name: &str| {
+            let (name, direction) = without_direction(name);
             let (class, is_numbered) = plain(name);
             let part =
                 parts.first_rule(class, |_| true).map(|at| Meaning::Part(at, rules[at].part));
             let is_module = name.starts_with(MODULE);
             let layer = (layers.matches(class) || class.is_empty()).then_some(Meaning::Layer);
             let phase = phase_of_range(class).filter(|_| !is_module).map(Meaning::Phase);
-            ([part.or(layer).or(phase), is_module.then_some(Meaning::Module)], is_numbered)
+            let other = is_module.then_some(Meaning::Module).or(direction.map(Meaning::Phase));
+            ([part.or(layer).or(phase), other], is_numbered)
         };
 
         let (host, names) = (&profile.host, &profile.names);
@@ -136,8 +145,8 @@ impl<'a> Marks<'a> {
         Self { analysis, scopes, phases, has_autograd, shows_recomputation }
     }
 
-    pub fn on(&self, kernel: &Kernel) -> Marked {
-        let launch = kernel.task.launch;
+    pub fn on(&self, task: &Task) -> Marked {
+        let launch = task.launch;
         // All of a graph's kernels have one launch.
         let origin = launch.origin().filter(|_| launch.replay.is_none());
         let phase = origin.and_then(|origin| self.phase(origin));
@@ -145,14 +154,16 @@ impl<'a> Marks<'a> {
             Some(Phase::Backward) => origin.and_then(|it| self.analysis.origins.forward_call(it)),
             _ => origin,
         };
-        let on_device = self.around(None, kernel.task.span.start);
+        let on_device = self.around(None, task.span.start);
         let mut marked = Marked { phase, is_located: forward.is_some(), ..Marked::default() };
         let around = forward.into_iter().flat_map(|event| self.around_event(event));
         for (meaning, key) in around.chain(on_device) {
             match meaning {
                 Meaning::Part(_, part) => marked.part = marked.part.or(Some(part)),
                 Meaning::Layer => marked.layer = marked.layer.or(Some(key)),
-                Meaning::Phase(named) if phase.is_none() => marked.phase = Some(named),
+                Meaning::Phase(named) if phase.is_none_or(|it| it == Phase::Forward) => {
+                    marked.phase = Some(named)
+                }
                 Meaning::Phase(_) | Meaning::Module => {}
             }
         }

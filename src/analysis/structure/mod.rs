@@ -90,6 +90,8 @@ pub struct StepStructure {
 pub struct Structure {
     /// By kernel. `None` outside the steps.
     pub labels: Vec<Option<Label>>,
+    /// Of the products that are fused with a collective, by their position among those.
+    pub fused: FxHashMap<usize, Label>,
     /// By step.
     pub steps: Vec<StepStructure>,
 }
@@ -125,20 +127,23 @@ impl Analysis<'_> {
 impl Structure {
     fn of(analysis: &Analysis, config: &Config) -> Self {
         let (profile, steps) = (analysis.profile, &analysis.steps);
-        let mut members: Vec<Vec<Clue>> = vec![Vec::new(); steps.all.len()];
-        for (clue, step) in clues::of(analysis, config).zip(&steps.of_kernel) {
-            step.inspect(|&step| members[step as usize].push(clue));
-        }
         let (marks, sends) = (Marks::of(analysis, config), sends(profile));
         let mut labels = vec![None; profile.device.kernels.len()];
+        let mut fused = FxHashMap::default();
+        let (is_training, is_server) = (steps.is_training, analysis.server.is_some());
+        let reader = StepReader { profile, marks: &marks, is_training, is_server };
         let read = |mut clues: Vec<Clue>| {
-            let reader = StepReader { profile, marks: &marks, is_training: steps.is_training };
             let (step, own) = reader.read(&mut clues, &sends);
-            clues.iter().zip(own).for_each(|(clue, label)| labels[clue.kernel()] = Some(label));
+            for (clue, label) in clues.iter().zip(own) {
+                match clue.fused {
+                    Some(at) => _ = fused.insert(at as usize, label),
+                    None => labels[clue.kernel()] = Some(label),
+                }
+            }
             step
         };
-        let steps = members.into_iter().map(read).collect();
-        Self { labels, steps }
+        let steps = clues::by_step(analysis, config).into_iter().map(read).collect();
+        Self { labels, fused, steps }
     }
 }
 
@@ -155,14 +160,15 @@ struct StepReader<'a> {
     profile: &'a Profile,
     marks: &'a Marks<'a>,
     is_training: bool,
+    is_server: bool,
 }
 
 impl StepReader<'_> {
     fn read(&self, clues: &mut [Clue], sends: &[Timestamp]) -> (StepStructure, Vec<Label>) {
-        let kernels = &self.profile.device.kernels;
+        let span = |clue: &Clue| clue.task(self.profile).span;
         let mut unfused = unfused::chains(clues);
-        clues::mark_handovers(clues, sends, |clue| kernels[clue.kernel()].task.span.start);
-        let marked = Vec::from_iter(clues.iter().map(|it| self.marks.on(&kernels[it.kernel()])));
+        clues::mark_handovers(clues, sends, |clue| span(clue).start);
+        let marked = Vec::from_iter(clues.iter().map(|it| self.marks.on(it.task(self.profile))));
         let phases = match self.is_training {
             true => phases::of(clues, &marked, self.marks.shows_recomputation),
             false => vec![Phase::Forward; clues.len()],
@@ -175,35 +181,51 @@ impl StepReader<'_> {
 
         let mut ranges = pass_ranges(clues, &labels);
         if self.is_training {
-            let time = |it: &Clue| kernels[it.kernel()].task.span.duration();
-            drop_fragments(&mut ranges, clues, &labels, time);
+            drop_fragments(&mut ranges, clues, &labels, |it| span(it).duration());
         }
-        let mut layers = 0;
+        let (mut layers, mut layers_by_pass) = (0, Vec::new());
         for range in &ranges {
             let (clues, labels) = (&clues[range.clone()], &mut labels[range.clone()]);
-            layers = layout::of_pass(clues, labels, layers, self.is_training).max(layers);
+            let tail = || clues.iter().rev().take_while(|it| !it.is_product);
+            let has_loss = self.is_training || !self.is_server && tail().any(Clue::is_like_loss);
+            let own = layout::of_pass(clues, labels, layers, has_loss);
+            layers = layers.max(own);
+            layers_by_pass.push(own);
+        }
+        // A draft model's layers are not the target's.
+        for (range, &own) in ranges.iter().zip(&layers_by_pass) {
+            if self.is_server && own < layers {
+                labels[range.clone()].iter_mut().for_each(|label| label.layer = None);
+            }
         }
         let of_marks = overrule(&mut labels, &marked, &ranges, layers);
         unfused::keep_repeated_tables(&mut unfused, clues, &ranges);
         unfused.extend(unfused::losses(clues, &labels, &ranges));
         unfused.extend(unfused::optimizer(clues, &labels));
 
+        let is_in_pipeline = clues.iter().any(|it| it.follows_handover);
+        let side = |range: &Range<usize>| labels[range.start].phase.is_in_backward_pass();
+        let longest = [false, true]
+            .map(|own| ranges.iter().filter(|it| side(it) == own).map(Range::len).max());
         let mut counts = [0_u16; 2];
         let pass = |range: Range<usize>| {
             let (clues, labels) = (&clues[range.clone()], &mut labels[range]);
             let is_backward = labels[0].phase.is_in_backward_pass();
-            let micro_batch = counts[usize::from(is_backward)];
-            counts[usize::from(is_backward)] = micro_batch.saturating_add(1);
+            // Micro-batches run the same kernels, so a far shorter pass is a piece of one.
+            let longest = longest[usize::from(is_backward)].unwrap_or_default();
+            let is_whole = is_in_pipeline && layers > 0 || 10 * clues.len() >= 9 * longest;
+            let count = &mut counts[usize::from(is_backward)];
+            *count = count.saturating_add(is_whole.into());
+            let micro_batch = count.saturating_sub(1);
             let own = labels.iter_mut().filter(|label| label.phase != Phase::Optimizer);
             own.for_each(|label| label.micro_batch = Some(micro_batch));
-            let spans = clues.iter().map(|it| kernels[it.kernel()].task.span);
+            let spans = clues.iter().map(span);
             let is_end = |it: &Label| matches!(it.part, ModelPart::Embedding | ModelPart::Head);
             let (span, is_at_an_end) = (spans.reduce(Span::hull), labels.iter().any(is_end));
             ModelPass { is_backward, micro_batch, span: span.unwrap_or_default(), is_at_an_end }
         };
         let passes = ranges.into_iter().map(pass).collect();
         let (layers, has_marked_layers) = (of_marks.unwrap_or(layers), of_marks.is_some());
-        let is_in_pipeline = clues.iter().any(|it| it.follows_handover);
         (StepStructure { passes, layers, has_marked_layers, is_in_pipeline, unfused }, labels)
     }
 }

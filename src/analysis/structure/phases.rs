@@ -108,7 +108,9 @@ fn share(gap: &[Clue], before: Phase, after: Phase) -> usize {
     );
     let product = |number: usize| products.get(number).copied().unwrap_or(gap.len());
     if after == Phase::Optimizer {
-        let from = products.last().map_or(0, |last| last + 1);
+        // Muon has products of its own, after the gradients' norm.
+        let norm = gap.iter().position(|it| it.operation == Operation::Update).unwrap_or(gap.len());
+        let from = products.iter().rfind(|&&at| at < norm).map_or(0, |last| last + 1);
         let updates = |it: &Clue| {
             it.is_flat || matches!(it.operation, Operation::Update | Operation::Addcdiv)
         };

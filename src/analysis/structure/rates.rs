@@ -2,10 +2,12 @@
 
 use serde::Serialize;
 
-use crate::analysis::{Bound, Figure, KernelShapes, Ledger};
+use crate::analysis::kernels::fused_matmul;
+use crate::analysis::{Bound, Figure, KernelShapes, Ledger, tensors};
 use crate::base::stats::round_to;
 use crate::base::text::Phrase;
 use crate::base::time::Nanos;
+use crate::model::{Kernel, Profile};
 
 /// The work of one call of a product, a convolution or attention.
 #[derive(Clone, Copy)]
@@ -30,6 +32,18 @@ pub(super) fn cube_work(shapes: &KernelShapes, kernels: usize) -> Vec<Option<Cub
         }
     }
     all
+}
+
+/// Of a product that is fused with a collective. `None` if its shapes do not settle it.
+pub(super) fn fused_work(
+    profile: &Profile,
+    kernel: &Kernel,
+    shapes: &KernelShapes,
+) -> Option<CubeWork> {
+    let (inputs, outputs) = (tensors(profile, kernel.inputs)?, tensors(profile, kernel.outputs)?);
+    let flops = Some(fused_matmul(&inputs, &outputs)?);
+    let peak = shapes.peak.tflops(&inputs[0].data_type);
+    Some(CubeWork { flops, peak, time: kernel.task.span.duration() })
 }
 
 #[derive(Clone, Copy, Default)]

@@ -6,15 +6,15 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::rates::{CubeWork, PeakUse, Rates, Tally, cube_work};
+use super::rates::{CubeWork, PeakUse, Rates, Tally, cube_work, fused_work};
 use super::siblings::{LayerTime, Layers, UnlikeLayer};
-use super::{Label, ModelPass, Phase};
+use super::{Label, ModelPass, Phase, Structure};
 use crate::analysis::{Analysis, Figure, Ledger, function_name};
 use crate::base::stats::round_to;
 use crate::base::text::clip;
 use crate::base::time::Nanos;
 use crate::config::{Config, KernelClass, ModelPart};
-use crate::model::{Name, Profile, Role, Task};
+use crate::model::{Name, Profile, Task};
 
 /// Steps with this many passes together are enough to choose a typical one from.
 const PASSES_KEPT: usize = 512;
@@ -125,9 +125,13 @@ impl ModelSummary {
         let parts =
             tallies.parts.iter().map(|(&part, it)| it.summary(part, count, analysis.profile));
         let parts = Vec::from_iter(parts);
+        let forward = typical.passes.iter().filter(|it| !it.is_backward);
         Some(Self {
             layers: typical.layers,
-            micro_batches: typical.passes.iter().filter(|it| !it.is_backward).count(),
+            micro_batches: forward
+                .map(|it| usize::from(it.micro_batch) + 1)
+                .max()
+                .unwrap_or_default(),
             inferred: inferred.into_iter().filter(|it| it.1).map(|it| it.0).collect(),
             phases: per_step(&phases, count),
             part_times: parts.iter().map(|it| (it.part, it.time())).collect(),
@@ -173,7 +177,7 @@ pub(super) fn short_name(profile: &Profile, name: Name) -> String {
 impl Tallies {
     fn of(analysis: &Analysis, config: &Config) -> Self {
         let (device, steps) = (&analysis.profile.device, &analysis.steps);
-        let labels = &analysis.structure(config).labels;
+        let Structure { labels, fused, .. } = analysis.structure(config);
         let is_main = |step: Option<u32>| {
             steps.counts(step) && step.is_some_and(|step| steps.all[step as usize].group == 0)
         };
@@ -202,15 +206,11 @@ impl Tallies {
                 work,
             );
         }
-        for (it, &step) in device.collectives.iter().zip(&steps.of_collective) {
-            if it.role == Role::FusedProduct && is_main(step) {
-                let before =
-                    device.kernels.partition_point(|own| own.task.span.start < it.task.span.start);
-                let label =
-                    labels.get(before.saturating_sub(1)).copied().flatten().unwrap_or_default();
-                let work = Some(without_shapes(&it.task));
-                tallies.add(label, it.op_type.or(it.task.name), it.task.span.duration(), work);
-            }
+        for (at, (it, &step)) in device.collectives.iter().zip(&steps.of_collective).enumerate() {
+            let Some(&label) = fused.get(&at).filter(|_| is_main(step)) else { continue };
+            let work = it.kernel.as_deref().and_then(|it| fused_work(analysis.profile, it, shapes));
+            let work = work.or(Some(without_shapes(&it.task)));
+            tallies.add(label, it.op_type.or(it.task.name), it.task.span.duration(), work);
         }
         tallies
     }

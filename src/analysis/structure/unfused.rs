@@ -106,7 +106,11 @@ pub fn chains(clues: &mut [Clue]) -> Vec<Unfused> {
         }
         free = range.end;
         let chain = &mut clues[range];
-        let kernels = chain.iter().filter(|it| !it.is_product).map(Clue::kernel).collect();
+        let kernels = chain
+            .iter()
+            .filter(|it| !it.is_product && it.fused.is_none())
+            .map(Clue::kernel)
+            .collect();
         let part = match pattern {
             Pattern::RmsNorm | Pattern::LayerNorm => Some(ModelPart::Norms),
             Pattern::Attention => Some(ModelPart::Attention),
@@ -139,8 +143,9 @@ pub fn keep_repeated_tables(found: &mut Vec<Unfused>, clues: &[Clue], passes: &[
 
 /// The loss of each pass, forward and backward, if its softmax is a kernel or several of its own.
 pub fn losses(clues: &[Clue], labels: &[Label], passes: &[Range<usize>]) -> Vec<Unfused> {
-    let of_loss =
-        |pass: &Range<usize>| pass.clone().filter(|&at| labels[at].part == ModelPart::Loss);
+    let of_loss = |pass: &Range<usize>| {
+        pass.clone().filter(|&at| labels[at].part == ModelPart::Loss && clues[at].fused.is_none())
+    };
     let is_unfused = |pass: &Range<usize>| {
         let has = |operation| of_loss(pass).any(|at| clues[at].operation == operation);
         has(Max) && has(Exp) && has(Sum)
@@ -156,7 +161,10 @@ pub fn losses(clues: &[Clue], labels: &[Label], passes: &[Range<usize>]) -> Vec<
 
 /// From the first moment's update to the last weight's, one entry for each weight or list of them.
 pub fn optimizer(clues: &[Clue], labels: &[Label]) -> Vec<Unfused> {
-    let own = Vec::from_iter((0..clues.len()).filter(|&at| labels[at].phase == Phase::Optimizer));
+    let own = Vec::from_iter(
+        (0..clues.len())
+            .filter(|&at| labels[at].phase == Phase::Optimizer && clues[at].fused.is_none()),
+    );
     let ends = Vec::from_iter((0..own.len()).filter(|&at| clues[own[at]].operation == Addcdiv));
     /// Before the `addcdiv` lie the decay, the two moments, a root, a division and an addition.
     const UPDATE: usize = 8;

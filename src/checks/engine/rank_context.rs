@@ -122,9 +122,11 @@ impl Context<'_> {
 
     /// The lines that set a remedy in a server's engine. `None` for other workloads.
     pub fn options(&self, remedy: Remedy) -> Option<String> {
-        let engine = self.analysis.server.as_ref()?.engine.as_deref();
+        let server = self.analysis.server.as_ref()?;
+        let engine = server.engine.as_deref();
         // Stacks would show an engine that we know.
-        let may_be_known = engine.is_some() || !self.profile.host.has(Layer::Python);
+        let may_be_known =
+            engine.is_some() || server.looks_like_engine && !self.profile.host.has(Layer::Python);
         self.config.options(engine, self.profile.info.is_gpu(), remedy).filter(|_| may_be_known)
     }
 

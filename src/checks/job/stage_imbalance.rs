@@ -47,6 +47,8 @@ fn run(cx: &JobContext) -> Drafts<OnJob> {
         return Ok(Vec::new());
     }
     let mean = stages.iter().map(|stage| stage.0).sum::<Nanos>().per(stages.len());
+    let word = |ranks: &[u32]| if ranks.len() == 1 { "rank" } else { "ranks" };
+    let (busy_word, light_word) = (word(busy_ranks), word(light_ranks));
     let (busy_ranks, light_ranks) = (ranges(busy_ranks), ranges(light_ranks));
     let models = job.stage_models();
     let model = |stage: usize| models.iter().find(|it| it.0 == stage).map(|it| it.2);
@@ -58,7 +60,7 @@ fn run(cx: &JobContext) -> Drafts<OnJob> {
         place
     );
     let detail = text!(
-        "Stage {busiest} (ranks {busy_ranks}) computes for {most} and stage {lightest} (ranks {light_ranks}) for {least}. With equal work each would take {mean}.",
+        "Stage {busiest} ({busy_word} {busy_ranks}) computes for {most} and stage {lightest} ({light_word} {light_ranks}) for {least}. With equal work each would take {mean}.",
         "stage {busiest}（rank {busy_ranks}）计算 {most}，stage {lightest}（rank {light_ranks}）计算 {least}。负载均衡后各需 {mean}。"
     )
     .then(causes.as_ref().map(|it| it.sentence([*busiest, *lightest])).unwrap_or_default());

@@ -11,8 +11,8 @@ pub const CHECK: Check = Check {
     category: Phrase("Exposed Communication", "未被掩盖的通信"),
     summary: Phrase("Transfers that no kernel hides", "未被计算掩盖的数据传输"),
     doc: Phrase(
-        "Takes the time in which collectives move data and no kernel runs, by parallel group and kind of collective, with the bandwidth achieved per link. Where the capture cannot tell moving from waiting, both are counted here. The fix hides the transfers behind computing, as far as the step has that much computing. What the more specific findings on communication would gain too is left to them.",
-        "按并行通信域和通信类型，统计正在传输数据而没有 kernel 执行的时间，并给出单链路的实际带宽。若采集数据无法区分传输与等待，二者都计入此项。优化即用计算掩盖这些传输，但以 step 的计算时间为限。更具体的通信类发现同样能带来的收益不计入此项。",
+        "Takes the time in which collectives move data and no kernel runs, by parallel group and kind of collective, with the bandwidth achieved per link. Where the capture cannot tell moving from waiting, both are counted here. The fix hides the transfers behind computing, as far as the step has that much computing. What the more specific findings on communication would gain too is left to them. A server's all-reduces have no price while they take under a tenth of its time.",
+        "按并行通信域和通信类型，统计正在传输数据而没有 kernel 执行的时间，并给出单链路的实际带宽。若采集数据无法区分传输与等待，二者都计入此项。优化即用计算掩盖这些传输，但以 step 的计算时间为限。更具体的通信类发现同样能带来的收益不计入此项。推理服务的 all-reduce 占比不足一成时不计收益。",
     ),
     settings: &[],
     sheet: Sheet::PLAIN,
@@ -24,7 +24,8 @@ fn run(cx: &Context) -> Drafts {
     let mut items = Items::default();
     let mut volumes: FxHashMap<_, (f64, Nanos)> = FxHashMap::default();
     let (mut moving, mut unsplit) = (Nanos::ZERO, Nanos::ZERO);
-    let hideable = hideable_share(cx);
+    let is_usual = is_usual_for_server(cx);
+    let hideable = if is_usual { 0.0 } else { hideable_share(cx) };
     let (trains, mut by_purpose) = (cx.has_backward_pass(), BTreeMap::<Purpose, Nanos>::new());
     for (index, collective) in cx.analysis.collectives().filter(|(_, it)| !it.role.is_fused()) {
         let exposure = cx.analysis.activity.exposure[index];
@@ -72,13 +73,34 @@ fn run(cx: &Context) -> Drafts {
     }
     let purpose = by_purpose.into_iter().max_by_key(|&(_, time)| time).map(|(purpose, _)| purpose);
     let purpose = purpose.unwrap_or(Purpose::Activations);
+    if is_usual {
+        detail = detail.then(text!(
+            "That is usual with tensor parallelism: a decode needs each all-reduce's result at once.",
+            "这在张量并行下属于正常现象：decode 的每次 all-reduce 结果都要立即使用。"
+        ));
+    }
     let title = Phrase("Communication is not hidden behind computing", "通信没有被计算掩盖");
     Draft::new(title, detail, items)
         .advise((unsplit > moving).then(|| advise_splitting(cx)))
         .advise(purpose.advice().iter().copied())
         .snippet(megatron_flags(cx).filter(|_| purpose == Purpose::Gradients))
         .general()
+        .triggered(is_usual)
         .into_drafts()
+}
+
+/// Whether it only sums small results between layers, which nothing could hide.
+fn is_usual_for_server(cx: &Context) -> bool {
+    const USUAL: f64 = 0.1;
+    let ledger = cx.analysis.steps.mean_ledger();
+    let exposed = ledger[Cause::CommTransfer] + ledger[Cause::CommUnsplit];
+    let is_sum = |it: &Collective| {
+        cx.profile.collective_name(it).kind.to_lowercase().contains("reduce") && !it.role.is_fused()
+    };
+    let sums = cx.analysis.collectives().filter(|(_, it)| is_sum(it)).count();
+    cx.is_server()
+        && exposed.share_of(ledger.total()) < USUAL
+        && 2 * sums > cx.analysis.collectives().count()
 }
 
 /// The share of the exposed transfers that the step has enough computing to hide.

@@ -44,9 +44,14 @@ fn run(cx: &Context) -> Drafts {
     )?;
     let usual: Vec<Usual> = steps.groups.iter().map(|group| Usual::of(&steps.all, group)).collect();
     let slow_factor = cx.setting(&SLOW_FACTOR);
+    let may_be_prefill = |step: &Step| {
+        let computing = usual[step.group].ledger[Cause::Compute as usize].scaled(slow_factor);
+        cx.is_server() && step.kind().is_none() && step.ledger[Cause::Compute] > computing
+    };
     let is_slow = |step: &Step| {
         step.set_aside.is_none()
             && steps.groups[step.group].len() >= 3
+            && !may_be_prefill(step)
             && step.duration() > usual[step.group].duration.scaled(slow_factor)
     };
 

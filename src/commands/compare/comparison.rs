@@ -120,7 +120,7 @@ impl Comparison {
             kinds: leading.kinds.clone(),
             set_aside: leading.set_aside.clone(),
             waterfall,
-            model: ModelChange::between(pair.map(Snapshot::summary), &leading.groups),
+            model: ModelChange::between(pair.map(Snapshot::summary), &leading.groups[0]),
             findings: Vec::new(),
             plan: PlanOutcome::default(),
             kernels: largest_changes::kernels(pair.map(|side| &side.totals)),

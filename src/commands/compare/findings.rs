@@ -55,12 +55,19 @@ pub struct FindingChange {
 pub struct Advice {
     pub findings: Vec<Finding>,
     pub checks: Vec<CheckResult>,
+    /// Of a job, the mean over its ranks.
     pub ledger: Ledger,
+    pub is_of_job: bool,
 }
 
 impl Advice {
     pub fn of(Diagnosis { findings, checks, summary, .. }: &Diagnosis) -> Self {
-        Self { findings: findings.clone(), checks: checks.clone(), ledger: summary.ledger }
+        Self {
+            findings: findings.clone(),
+            checks: checks.clone(),
+            ledger: summary.ledger,
+            is_of_job: false,
+        }
     }
 }
 
@@ -88,12 +95,23 @@ pub fn between(sides: [&Advice; 2]) -> Vec<FindingChange> {
     changes.retain(|change| !overtaken.contains(&change.check));
     let parts: Vec<LedgerPart> =
         changes.iter().map(|change| LedgerPart::of(change.check)).collect();
-    for part in parts.iter().copied().collect::<IndexSet<_>>() {
-        let [before, after] = sides.map(|side| part.time(&side.ledger));
+    let fall = |part: LedgerPart| part.time(&sides[0].ledger) - part.time(&sides[1].ledger);
+    let mut share_out = |part: LedgerPart, measured: Nanos| -> Nanos {
         let members = changes.iter_mut().zip(&parts).filter(|(_, own)| **own == part);
         let mut falls: Vec<&mut Nanos> =
             members.filter_map(|(change, _)| change.actual.as_mut()).collect();
-        reconcile(&mut falls, before - after);
+        reconcile(&mut falls, measured);
+        measured - falls.into_iter().map(|it| *it).sum()
+    };
+    // A fix on some ranks shows on the others as less waiting.
+    let unclaimed = share_out(LedgerPart::Collectives, fall(LedgerPart::Collectives));
+    let waiting = if sides[0].is_of_job { unclaimed.max(Nanos::ZERO) } else { Nanos::ZERO };
+    let mut others = IndexSet::<LedgerPart>::from_iter(parts.iter().copied());
+    others.shift_remove(&LedgerPart::Collectives);
+    let gain = |part: LedgerPart| fall(part).max(Nanos::ZERO);
+    let gains: Nanos = others.iter().map(|&part| gain(part)).sum();
+    for part in others {
+        share_out(part, fall(part) + waiting.scaled(gain(part).share_of(gains)));
     }
     changes.sort_by_key(|change| (change.status, Reverse(change.predicted.max(change.remaining))));
     changes

@@ -24,9 +24,9 @@ pub struct ModelChange {
 }
 
 impl ModelChange {
-    /// A model's figures are of its side's main group of steps, so those must be alike.
-    pub fn between(sides: [&ProfileSummary; 2], groups: &[GroupPair]) -> Option<Self> {
-        groups.iter().find(|it| it.merged.iter().all(|own| own.contains(&0)))?;
+    /// A model's figures are of its side's main group of steps, so `leading` must be those.
+    pub fn between(sides: [&ProfileSummary; 2], leading: &GroupPair) -> Option<Self> {
+        leading.merged.iter().all(|own| own.contains(&0)).then_some(())?;
         let models = [sides[0].model.as_ref()?, sides[1].model.as_ref()?];
         models.iter().all(|it| it.has_structure()).then_some(())?;
         let has_layers = models.iter().all(|it| it.layers > 0);

@@ -133,6 +133,7 @@ fn advise_job(
         findings,
         checks,
         ledger: Ledger::mean(snapshots.iter().map(|it| &it.summary().ledger)),
+        is_of_job: true,
     })
 }
 

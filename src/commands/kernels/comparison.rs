@@ -157,6 +157,15 @@ fn summary(total: Change, matching: &Matching, pairs: &[Pair]) -> Text {
                 figures
             );
         }
+        _ if matching.unmatched(0).max(matching.unmatched(1)) > gate::UNJUDGED_AT_MOST => {
+            let [base, new] = [0, 1].map(|side| percent(matching.unmatched(side)));
+            text!(
+                "{verdict}, call for call: the kernels that both sides have go {figures}. Other kernels or further calls take {base} of the base's time and {new} of the new run's, so use `compare` for the whole step.",
+                "按单次调用比较，{verdict}：两侧共有的 kernel 耗时{figures}。其他 kernel 或多出的调用占基线耗时的 {base}、新版本的 {new}，整个 step 请用 `compare` 比较。",
+                verdict,
+                figures
+            )
+        }
         _ => text!(
             "{verdict}: the kernels of an iteration go {figures}.",
             "{verdict}：每次迭代的 kernel 耗时{figures}。",

@@ -10,8 +10,8 @@ use crate::base::stats::round_to;
 use crate::base::text::{Text, clip, percent, text};
 use crate::commands::compare::{Figure, Limit, LimitResult, LimitStatus, Verdict};
 
-/// More of the new side than this must not go unjudged.
-const UNJUDGED_AT_MOST: f64 = 0.05;
+/// More of a side than this must not go unjudged without a word.
+pub const UNJUDGED_AT_MOST: f64 = 0.05;
 /// Among more pairs than this, only those with a hundredth of the time are held to the limit alone.
 /// Of single calls, only those with a tenth are.
 const FEW_PAIRS: usize = 32;
@@ -93,13 +93,13 @@ pub fn check(limit: &Limit, sides: [&Side; 2]) -> LimitResult {
             sentence(text!("{name}", "{name} 的耗时"), change),
         );
     }
-    if matching.uncounted(1) > UNJUDGED_AT_MOST {
-        let share = percent(matching.uncounted(1));
+    if matching.unmatched(1) > UNJUDGED_AT_MOST {
+        let share = percent(matching.unmatched(1));
         return unjudged(
             Some(total),
             text!(
-                "{share} of the new run's time is in kernels or shapes that the base lacks.",
-                "新版本有 {share} 的耗时来自基线中没有的 kernel 或 shape。"
+                "{share} of the new run's time is in kernels, shapes or further calls that the base lacks.",
+                "新版本有 {share} 的耗时来自基线中没有的 kernel、shape 或新增的调用。"
             ),
         );
     }

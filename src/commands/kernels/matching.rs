@@ -120,6 +120,17 @@ impl<'a> Matching<'a> {
         if self.is_other_implementation { 0.0 } else { lone.share_of(lone + paired) }
     }
 
+    /// The share of a side's time that a comparison call for call misses: the kernels that only it
+    /// has, and in a model the calls that it makes more often.
+    pub fn unmatched(&self, side: usize) -> f64 {
+        let more = |pair: &[Timed; 2]| {
+            let calls = |side: usize| pair[side].calls as f64 / self.iterations[side];
+            pair[side].row.share * (1.0 - calls(1 - side) / calls(side)).max(0.0)
+        };
+        let uneven = self.pairs.iter().filter(|pair| !self.is_benchmark && !self.is_in_step(pair));
+        self.uncounted(side) + uneven.map(more).sum::<f64>()
+    }
+
     /// The FLOPs of an iteration's products, if all of them are known.
     pub fn product_flops(&self, side: usize) -> Option<f64> {
         let unknown = self.counted(side).any(|it| it.row.id.shapes.is_none() && it.row.share > 0.1);

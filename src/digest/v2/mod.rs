@@ -123,7 +123,8 @@ pub fn upgrade(digest: &mut super::Digest) {
     summary.top_kernels = kernels.collect();
     // An unknown verdict may rest on what the capture lacked, which the ledger does not tell.
     if summary.verdict.bound != Bound::Unknown {
-        summary.verdict = Verdict::of(&summary.ledger, &summary.top_kernels);
+        summary.verdict =
+            Verdict::of(&summary.ledger, &summary.top_kernels, summary.serving.is_some());
     }
 }
 

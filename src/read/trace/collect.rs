@@ -54,6 +54,8 @@ impl Category {
 #[derive(Default)]
 struct Args<'a> {
     correlation: Value<'a>,
+    /// Some ROCm traces have no other link between a launch and its kernel.
+    external_id: Value<'a>,
     stack: Value<'a>,
     shapes: Value<'a>,
     types: Value<'a>,
@@ -74,6 +76,7 @@ impl<'a> Args<'a> {
         for &(key, value) in &event.args {
             match key {
                 b"connection_id" | b"correlation_id" | b"correlation" => args.correlation = value,
+                b"External id" => args.external_id = value,
                 b"Call stack" => args.stack = value,
                 b"Input Dims" => args.shapes = value,
                 b"Input type" => args.types = value,
@@ -94,7 +97,8 @@ impl<'a> Args<'a> {
 
     /// Only equality matters, so the low half of a larger id serves.
     fn correlation(&self) -> Option<u32> {
-        self.correlation.unsigned().map(|id| id as u32).filter(|&id| id != u32::MAX)
+        let id = self.correlation.unsigned().or_else(|| self.external_id.unsigned());
+        id.map(|id| id as u32).filter(|&id| id != u32::MAX)
     }
 }
 

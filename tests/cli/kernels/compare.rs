@@ -89,7 +89,7 @@ fn what_cannot_be_judged_does_not_pass() {
     let other_work = Call { name: "other_gemm", ..large().scaled(0.9) };
     for (new, words) in [
         (Table::of(noisy(2, 10, &[large()])), "few kernels and shapes in common"),
-        (Table::of(noisy(2, 10, &[small(), large()])), "shapes that the base lacks"),
+        (Table::of(noisy(2, 10, &[small(), large()])), "that the base lacks"),
         (Table::of(noisy(2, 10, &[other_work])), "different work"),
         (Table::of([small().scaled(1.05)]), "Capture more calls"),
         (damaged, "damaged"),
@@ -98,6 +98,16 @@ fn what_cannot_be_judged_does_not_pass() {
     }
     against(&base, &base, &["--limit", "kernel:conv*=5%"]).assert_fails(3, &["inconclusive"]);
     against(&base, &base, &["--limit", "p99=5%"]).assert_fails(2, &["kernel:GLOB=PERCENT"]);
+}
+
+#[test]
+fn a_model_that_calls_a_kernel_more_often_is_not_said_to_be_unchanged() {
+    let names = (0..40).map(|at| &*format!("Kernel{at}").leak());
+    let model = Vec::from_iter(names.map(|name| Call { name, ..small() }));
+    let with = |calls| Table::of(noisy(1, 10, &[model.clone(), vec![large(); calls]].concat()));
+    against(&with(2), &with(1), &["--max-regression", "6%"]).assert_fails(3, &["further calls"]);
+    let said = unwrapped(&against(&with(2), &with(1), &[]).stdout);
+    assert!(said.contains("call for call") && said.contains("36% of the new run's"), "{said}");
 }
 
 #[test]

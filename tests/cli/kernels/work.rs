@@ -126,6 +126,13 @@ fn attention_by_layout_mask_and_pass() {
         [flops("FlashAttentionScore", packed), flops("FusedInferAttentionScore", paged)],
         [None; 2]
     );
+    // Packed tokens count only if they are one sequence.
+    let one = "1024,16,128;1024,4,128;1024,4,128;2048,2048 INT8;1 INT64;1 INT64>1024,16,128";
+    let two = "1024,16,128;1024,4,128;1024,4,128;2048,2048 INT8;2 INT64;2 INT64>1024,16,128";
+    let grad = "1024,16,128;1024,4,128;1024,4,128;1024,16,128;1024,16,8 FLOAT>1024,16,128";
+    assert_eq!(flops("FusedInferAttentionScore", one), Some(full / 2.0));
+    assert_eq!(flops("FusedInferAttentionScore", two), None);
+    assert_eq!(flops("FlashAttentionScoreGrad", grad), None);
 }
 
 #[test]

@@ -33,6 +33,19 @@ fn the_page_and_the_workbook_have_the_model_and_its_pipeline_in_both_languages()
 }
 
 #[test]
+fn a_fix_on_one_rank_gets_the_credit_for_its_peers_waiting_less() {
+    let demo = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/demo");
+    let output = tempfile::tempdir().unwrap();
+    let mut command = msprof_analyze();
+    command.args(["compare", "--json", "-bp"]).arg(demo.join("llm-slow")).arg("-d");
+    let result = Run::of(command.arg(demo.join("llm-fixed")).arg("-o").arg(output.path())).json();
+    let fixed = &list(&result, "findings")[0];
+    assert_eq!([&fixed["check"], &fixed["status"]], ["unfused_ops", "fixed"]);
+    // The last stage's loss falls from 38.3 ms to 8.06 ms, and nothing else changes.
+    assert_near(&fixed["actual_saving_us"], 30_200.0, 3_000.0);
+}
+
+#[test]
 fn digests_give_the_same_model_and_pipeline() {
     let (job, digests) = (reference("data/wild/llm-train-4rank"), tempfile::tempdir().unwrap());
     Run::of(msprof_analyze().args(["digest", "-d"]).arg(&job).arg("-o").arg(digests.path()));

@@ -51,6 +51,25 @@ fn every_kernel_gets_its_phase_part_and_layer() {
 }
 
 #[test]
+fn fused_collectives_chunked_losses_muon_and_evaluation_keep_their_places() {
+    let plain = Transformer { unfused: &["Cross-entropy"], ..Transformer::default() };
+    for (case, transformer) in [
+        ("fused", Transformer { fuses_collectives: true, ..plain }),
+        ("chunks", Transformer { loss_chunks: 3, ..plain }),
+        ("muon", Transformer { orthogonalises: true, ..plain }),
+        ("evaluation", Transformer { trains: false, ..plain }),
+    ] {
+        let (capture, mut truth) = transformer.capture();
+        let report = report(capture.path());
+        let (profile, flops) = (&report["profiles"][0], truth.remove("flops").unwrap());
+        assert_eq!(times(model(&report)), truth, "{case}");
+        assert_eq!(profile["serving"], Value::Null, "{case}");
+        let step = list(profile, "step_groups")[0]["median_us"].as_f64().unwrap();
+        assert_near(&model(&report)["tflops"], flops / step / 1e6, 0.2);
+    }
+}
+
+#[test]
 fn a_slow_layer_is_named_with_its_kernel() {
     let transformer =
         Transformer { layers: 6, slow_layer: Some((4, 2.0)), ..Transformer::default() };

@@ -23,6 +23,14 @@ pub struct Transformer {
     pub slow_layer: Option<(usize, f64)>,
     /// A pipeline's first stage has no head, and runs all forward passes first.
     pub is_first_stage: bool,
+    /// Whether the forward pass's products are fused with their collectives.
+    pub fuses_collectives: bool,
+    /// How many pieces the head and the loss are taken in.
+    pub loss_chunks: usize,
+    /// Whether the optimizer has products, as Muon does.
+    pub orthogonalises: bool,
+    /// Without it there are only forward passes, with their loss.
+    pub trains: bool,
 }
 
 impl Default for Transformer {
@@ -37,6 +45,10 @@ impl Default for Transformer {
             has_host: false,
             slow_layer: None,
             is_first_stage: false,
+            fuses_collectives: false,
+            loss_chunks: 1,
+            orthogonalises: false,
+            trains: true,
         }
     }
 }
@@ -184,8 +196,9 @@ impl Transformer {
             vectors("optimizer", &plain),
             vectors("optimizer", &[("ApplyAdamWV2", 700.0)]),
         );
-        [vectors("optimizer", &[("LpNormV2", 80.0), ("Other", 1.0)]), vec![update; 6].concat()]
-            .concat()
+        let norm = vectors("optimizer", &[("LpNormV2", 80.0), ("Other", 1.0)]);
+        let muon = products("optimizer", 15 * usize::from(self.orthogonalises), 500.0);
+        [norm, muon, vec![update; 6].concat()].concat()
     }
 
     pub fn capture(&self) -> (TempDir, Truth) {
@@ -214,14 +227,16 @@ impl Transformer {
             for is_forward in passes {
                 if is_forward {
                     player.forward(job)
-                } else {
+                } else if self.trains {
                     player.backward(job)
                 }
                 hand_over(job);
             }
-            job.within("Optimizer.step#AdamW.step", |job| {
-                player.run(job, "optimizer", None, self.optimizer())
-            });
+            if self.trains {
+                job.within("Optimizer.step#AdamW.step", |job| {
+                    player.run(job, "optimizer", None, self.optimizer())
+                });
+            }
         });
         (job, player.truth.into_inner())
     }
@@ -234,7 +249,7 @@ struct Player {
 
 impl Player {
     fn run(&self, job: &mut Job, phase: &str, layer: Option<usize>, work: Work) {
-        for (part, kernel) in work {
+        for (part, mut kernel) in work {
             let mut truth = self.truth.borrow_mut();
             let mut add = |key: String, amount: f64| {
                 *truth.entry(key).or_default() += amount / f64::from(STEPS)
@@ -247,6 +262,10 @@ impl Player {
             if kernel.op_type == "MatMulV2" {
                 let key = if phase == "recomputation" { "repeated flops" } else { "flops" };
                 add(key.into(), 2.0 * 4096_f64.powi(3));
+            }
+            if kernel.op_type == "MatMulV2" && phase == "forward" && self.model.fuses_collectives {
+                let fused = Kernel::cube("AllGatherMatmul", kernel.time);
+                kernel = fused.shapes("512,4096;4096,4096", "4096,4096");
             }
             match phase {
                 "backward" => job.within("autograd::engine::evaluate_function: Node", |job| {
@@ -282,7 +301,8 @@ impl Player {
         (0..it.layers).for_each(|layer| self.layer(job, "forward", layer));
         if !it.is_first_stage {
             let [loss, _] = it.loss();
-            self.run(job, "forward", None, [it.norm(), products("head", 1, 4000.0), loss].concat());
+            let chunks = vec![[products("head", 1, 4000.0), loss].concat(); it.loss_chunks];
+            self.run(job, "forward", None, [it.norm(), chunks.concat()].concat());
         }
     }
 

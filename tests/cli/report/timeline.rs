@@ -5,7 +5,6 @@ use serde_json::json;
 use super::browser::Browser;
 use super::{Written, simulated};
 use crate::advisor_support::demo;
-use crate::cluster_support::traced;
 use crate::support::reference;
 use crate::synthetic::{Job, Kernel};
 

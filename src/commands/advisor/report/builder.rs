@@ -144,7 +144,8 @@ fn verdict(profiles: &[ProfileSummary], jobs: &[JobSummary]) -> Verdict {
     }
     let ledger = Ledger::mean(measured.iter().map(|profile| &profile.ledger));
     let kernels: Vec<_> = measured.iter().map(|profile| &profile.top_kernels[..]).collect();
-    let mean = Verdict::of(&ledger, &TopKernel::mean(&kernels, ledger.total()));
+    let is_server = measured.iter().all(|profile| profile.serving.is_some());
+    let mean = Verdict::of(&ledger, &TopKernel::mean(&kernels, ledger.total()), is_server);
     let count = measured.len();
     let workloads = profiles.len() - jobs.iter().map(|job| job.ranks.len() - 1).sum::<usize>();
     let summary = match workloads {

@@ -7,6 +7,7 @@ use crate::analysis::{Inferred, ModelSummary, Rates, UnlikeLayer};
 use crate::base::stats::significant;
 use crate::base::table::{Cell, Table, row};
 use crate::base::text::{Language, Phrase, Text, counted, percent, text};
+use crate::config::StepKind;
 use crate::digest::ProfileSummary;
 use crate::job::Pipeline;
 
@@ -128,7 +129,16 @@ impl ProfileSummary {
         let opening =
             Some(which.unwrap_or_default().then(model.outline())).filter(|it| !it.en.is_empty());
         let unlike = model.unlike_layers.first().map(UnlikeLayer::sentence);
-        [opening, model.rate_sentence(), unlike].into_iter().flatten().collect()
+        let decodes =
+            self.step_groups.first().and_then(|it| it.batch.kind) == Some(StepKind::Decode);
+        let caution = (decodes && model.rates.mfu.is_some_and(|mfu| mfu < 0.2)).then(|| {
+            text!(
+                "A low MFU is usual in a decode, whose products wait for the weights to load.",
+                "decode 的矩阵乘受权重读取带宽限制，MFU 偏低属于正常现象。"
+            )
+        });
+        let rate = model.rate_sentence().map(|it| it.then(caution.unwrap_or_default()));
+        [opening, rate, unlike].into_iter().flatten().collect()
     }
 }
 
@@ -187,13 +197,13 @@ impl ModelSummary {
                 .map(|it| Text::new("There is no TFLOP/s figure.", "无法给出 TFLOP/s。").then(it));
         };
         let least =
-            if lacking.is_some() { Text::new("at least ", "至少 ") } else { Text::default() };
+            if lacking.is_some() { Text::new("at least ", "至少") } else { Text::default() };
         let rate = match self.rates.mfu.map(percent).zip(self.peak_tflops) {
             Some((mfu, peak)) => {
                 let (amount, basis) = (peak.amount("TFLOP/s"), Text::from(peak.basis.label()));
                 text!(
                     "Over the step it does {least}{tflops} TFLOP/s. That is an MFU of {mfu}, against a peak of {amount} ({basis}).",
-                    "整个 step 的算力为 {least}{tflops} TFLOP/s，MFU 为 {mfu}；峰值为 {amount}（{basis}）。",
+                    "整个 step 的算力{least}为 {tflops} TFLOP/s，MFU 为 {mfu}；峰值为 {amount}（{basis}）。",
                     least,
                     amount,
                     basis
@@ -201,7 +211,7 @@ impl ModelSummary {
             }
             None => text!(
                 "Over the step it does {least}{tflops} TFLOP/s. For the MFU, give the peak under [chip] in --config.",
-                "整个 step 的算力为 {least}{tflops} TFLOP/s。如需 MFU，请在 --config 的 [chip] 中给出峰值。",
+                "整个 step 的算力{least}为 {tflops} TFLOP/s。如需 MFU，请在 --config 的 [chip] 中给出峰值。",
                 least
             ),
         };
