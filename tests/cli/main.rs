@@ -36,6 +36,7 @@ mod kernels;
 mod layers;
 mod manual;
 mod model;
+mod query;
 mod record;
 mod replay;
 mod report;

@@ -150,7 +150,7 @@ impl Sources {
     }
 
     /// The tasks as their source lists them.
-    pub(super) fn listed_tasks(&self) -> Option<Found<Vec<StreamTask>>> {
+    pub fn listed_tasks(&self) -> Option<Found<Vec<StreamTask>>> {
         let stored = self.unified().and_then(|unified| {
             Found::any(
                 &unified.database.path,
