@@ -4,6 +4,8 @@
 
 #[path = "support/constructed.rs"]
 mod constructed;
+#[path = "support/llm.rs"]
+mod llm;
 mod support;
 #[path = "../tests/synthetic/mod.rs"]
 mod synthetic;
@@ -25,6 +27,12 @@ fn one_step(kernels: u64, variety: u64) -> Result<PathBuf> {
     made_once(&name, |folder| Ok(constructed::write(folder, kernels, variety)?))
 }
 
+fn llm_training() -> Result<PathBuf> {
+    let rank = "data/wild/llm-train-4rank/rank_2_ascend_pt";
+    let table = reference(rank)?.join("ASCEND_PROFILER_OUTPUT/kernel_details.csv");
+    made_once("llm_ascend_pt", |folder| llm::write(&table, folder, 1_000_000))
+}
+
 /// 28 layers, with requests that come and go. It has 199 kernels in each step.
 fn server(steps: usize) -> Result<PathBuf> {
     made_once(&format!("server-{steps}_ascend_pt"), |folder| {
@@ -44,7 +52,7 @@ fn real_gpu_trace() -> Result<PathBuf> {
 
 type Case = (&'static str, fn() -> Result<PathBuf>);
 
-const CASES: [Case; 10] = [
+const CASES: [Case; 11] = [
     ("100 MB, steps alike", || repeated("49")),
     ("1 GB, steps alike", || repeated("486")),
     ("5 GB, steps alike", || repeated("2430")),
@@ -53,6 +61,7 @@ const CASES: [Case; 10] = [
     ("one step, 1,000,000 kernels", || one_step(1_000_000, 500)),
     ("10,000 distinct names", || one_step(10_000, 10_000)),
     ("100,000 distinct names", || one_step(100_000, 100_000)),
+    ("LLM, 1,000,000 kernels", llm_training),
     ("server, 50 steps", || server(50)),
     ("server, 5,000 steps", || server(5000)),
 ];
