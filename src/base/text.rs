@@ -60,6 +60,12 @@ impl Text {
         language.pick(&self.en, &self.zh)
     }
 
+    /// The parts of one sentence, separated by semicolons.
+    pub fn clauses(parts: impl IntoIterator<Item = Self>) -> Self {
+        let (en, zh): (Vec<_>, Vec<_>) = parts.into_iter().map(|it| (it.en, it.zh)).unzip();
+        Self::new(en.join("; "), zh.join("；"))
+    }
+
     /// Appends another sentence.
     pub fn then(self, next: Self) -> Self {
         let space = if self.en.is_empty() || next.en.is_empty() { "" } else { " " };

@@ -9,7 +9,8 @@ use super::Exit;
 use super::agent::{self, Answer};
 use super::presentation::Presentation;
 use super::reading::{OfKind, Reading};
-use crate::base::text::text;
+use crate::base::error::describe;
+use crate::base::text::{Text, text};
 use crate::checks::{self, CheckId, Family, Priority, Status};
 use crate::commands::advisor::report::{self, Brief, Report};
 use crate::commands::advisor::{Request, advise, manual, write_files};
@@ -131,7 +132,7 @@ fn diagnose(arguments: &Arguments, family: Option<Family>) -> Result<Exit> {
         })?;
     }
     let (exit, reason) = arguments.judge(&report);
-    reason.inspect(|reason| console::error(reason));
+    reason.inspect(|reason| console::error(reason, language));
     Ok(exit)
 }
 
@@ -139,6 +140,7 @@ fn as_agent(arguments: &Arguments, family: Option<Family>) -> Result<Exit> {
     agent::run(&arguments.presentation, |language, log| {
         let report = arguments.report(family)?;
         let (exit, reason) = arguments.judge(&report);
+        let reason = reason.map(|it| it.get(arguments.presentation.language()).to_owned());
         let line = match reason.as_ref().filter(|_| exit == Exit::NoResult) {
             Some(reason) => report::agent::failure(reason, log),
             None if arguments.brief => report::agent::brief(&report, language, log)?,
@@ -194,25 +196,29 @@ impl Arguments {
     }
 
     /// The exit status, with the reason if it is not success.
-    fn judge(&self, report: &Report) -> (Exit, Option<String>) {
+    fn judge(&self, report: &Report) -> (Exit, Option<Text>) {
         let tripping = self
             .fail_on
             .and_then(|limit| report.findings.iter().find(|finding| finding.priority <= limit));
         let unjudged =
             report.partial || report.checks.iter().all(|result| result.status == Status::Skipped);
         let usable = checks::ensure_none_failed(&report.checks);
-        if let Err(refusal) = usable.and_then(|()| self.reading.accept(report.partial)) {
-            return (Exit::NoResult, Some(refusal.to_string()));
+        if let Err(error) = usable.and_then(|()| self.reading.accept(report.partial)) {
+            return (Exit::NoResult, Some(describe(&error)));
         }
         let reason = match tripping {
             Some(finding) => {
-                format!("{} has {} priority", finding.check, finding.priority.label().0)
+                let (check, priority) = (finding.check, Text::from(finding.priority.label()));
+                text!("{check} has {priority} priority", "{check} 的优先级为{priority}", priority)
             }
             None if self.fail_on.is_some() && unjudged => {
-                "cannot be judged, as the input is partial or no check could run".to_owned()
+                text!(
+                    "cannot be judged, as the input is partial or no check could run",
+                    "输入不完整或没有可执行的检查项，无法判定"
+                )
             }
             None => return (Exit::Success, None),
         };
-        (Exit::Gate, Some(format!("--fail-on: {reason}")))
+        (Exit::Gate, Some(text!("--fail-on: {reason}", "--fail-on：{reason}", reason)))
     }
 }

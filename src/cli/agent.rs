@@ -7,8 +7,9 @@ use anyhow::Result;
 
 use super::Exit;
 use super::presentation::Presentation;
-use crate::base::text::Language;
-use crate::commands::advisor::report::agent::failure;
+use crate::base::error::{about, describe};
+use crate::base::text::{Language, text};
+use crate::commands::advisor::report::agent;
 use crate::output::console;
 
 pub struct Answer {
@@ -25,11 +26,16 @@ pub fn run(
     // Programs read the keys, which are sheet names, so they must not follow the locale.
     let (language, log) = (presentation.language.unwrap_or(Language::Chinese), log_path());
     let answer = work(language, &log).unwrap_or_else(|error| {
-        let message = format!("{error:#}");
-        Answer { line: failure(&message, &log), logged: vec![message], exit: Exit::of(&error) }
+        let message = describe(&error).get(presentation.language()).to_owned();
+        Answer {
+            line: agent::failure(&message, &log),
+            logged: vec![message],
+            exit: Exit::of(&error),
+        }
     });
     if let Err(error) = append(&log, &answer.logged) {
-        console::warn(format_args!("{}: cannot write the log: {error}", log.display()));
+        let message = text!("cannot write the log: {error}", "无法写入日志：{error}");
+        console::warn(&about(&log, &message), presentation.language());
     }
     console::print(&answer.line)?;
     Ok(answer.exit)

@@ -14,6 +14,7 @@ use super::agent::{self, Answer};
 use super::presentation::Presentation;
 use super::reading::Reading;
 use crate::base::error::usage_error;
+use crate::base::text::{Text, text};
 use crate::commands::cluster::{self, Export, Mode, Options, Report, Request};
 use crate::output::json;
 
@@ -78,8 +79,11 @@ struct RecipeFlags {
     dump_intermediate_results: bool,
 }
 
-fn share(text: &str) -> Result<f32, &'static str> {
-    text.parse().ok().filter(|it| (0.0..=1.0).contains(it)).ok_or("give a number from 0 to 1")
+fn share(text: &str) -> Result<f32, Text> {
+    text.parse()
+        .ok()
+        .filter(|it| (0.0..=1.0).contains(it))
+        .ok_or(text!("give a number from 0 to 1", "应为 0 到 1 之间的数"))
 }
 
 #[derive(Args)]
@@ -175,9 +179,17 @@ impl Arguments {
     fn ranks(&self) -> Result<BTreeSet<u32>> {
         let items = self.rank_list.split(',').filter(|_| self.rank_list != "all");
         let ranges: Option<Vec<_>> = items.map(super::flags::ranks).collect();
-        let cause = format!("--rank_list {:?} is not a list of ranks", self.rank_list);
-        let ranges =
-            ranges.ok_or_else(|| usage_error(cause, "write it like 0,1,8-15, or as all"))?;
+        let list = &self.rank_list;
+        let cause = text!(
+            "--rank_list {list:?} is not a list of ranks",
+            "--rank_list {list:?} 不是有效的 rank 列表"
+        );
+        let ranges = ranges.ok_or_else(|| {
+            usage_error(
+                cause,
+                text!("write it like 0,1,8-15, or as all", "请写成 0,1,8-15 的形式，或写 all"),
+            )
+        })?;
         Ok(ranges.into_iter().flatten().collect())
     }
 }

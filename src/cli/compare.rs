@@ -9,6 +9,7 @@ use clap::Args;
 use super::Exit;
 use super::presentation::Presentation;
 use super::reading::{OfKind, Reading};
+use crate::base::text::{Text, text};
 use crate::commands::compare::{
     Figure, Limit, LimitStatus, Matching, Request, Selection, Topic, compare, render, write_files,
 };
@@ -130,7 +131,8 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     arguments.reading.accept(comparison.partial)?;
     let mut exit = Exit::Success;
     for result in comparison.limits.iter().filter(|it| it.status != LimitStatus::Passed) {
-        console::error(format_args!("{}: {}", result.limit.flag(), result.summary.en));
+        let (flag, summary) = (result.limit.flag(), &result.summary);
+        console::error(&text!("{flag}: {summary}", "{flag}：{summary}", summary), language);
         exit = Exit::Gate;
     }
     Ok(exit)
@@ -166,37 +168,46 @@ impl SheetFlags {
 }
 
 /// `5%` or `5` as 0.05. A bare `0.05` is refused, as it may mean either 5% or 0.05%.
-pub(super) fn parse_percent(text: &str) -> Result<f64, String> {
+pub(super) fn parse_percent(text: &str) -> Result<f64, Text> {
     let number = text.trim().strip_suffix('%');
     match number.unwrap_or(text).trim().parse::<f64>() {
-        Ok(value) if number.is_none() && 0.0 < value && value < 1.0 => Err(format!(
-            "write {value}% or {}%, whichever you mean",
-            crate::base::stats::round_to(value * 100.0, 6)
-        )),
+        Ok(value) if number.is_none() && 0.0 < value && value < 1.0 => {
+            let scaled = crate::base::stats::round_to(value * 100.0, 6);
+            Err(text!(
+                "write {value}% or {scaled}%, whichever you mean",
+                "含义不明确，请写成 {value}% 或 {scaled}%"
+            ))
+        }
         Ok(value) if value.is_finite() && value >= 0.0 => Ok(value / 100.0),
-        _ => Err("expected a percentage that is not negative, such as 5%".into()),
+        _ => Err(text!(
+            "expected a percentage that is not negative, such as 5%",
+            "应为非负的百分比，如 5%"
+        )),
     }
 }
 
 /// `WHAT=5%`. A kernel's name may have `=` in it, so the last one counts.
-pub(super) fn parse_limit(text: &str) -> Result<Limit, String> {
-    let (what, percent) = text.rsplit_once('=').ok_or("expected WHAT=PERCENT, such as mean=5%")?;
+pub(super) fn parse_limit(text: &str) -> Result<Limit, Text> {
+    let (what, percent) = text
+        .rsplit_once('=')
+        .ok_or(text!("expected WHAT=PERCENT, such as mean=5%", "应为 WHAT=PERCENT，如 mean=5%"))?;
     let what = match (what.trim(), what.trim().strip_prefix("kernel:")) {
         ("mean", _) => Figure::Mean,
         ("p99", _) => Figure::P99,
         ("memory", _) => Figure::Memory,
         (_, Some(pattern)) if !pattern.is_empty() => Figure::Kernel(pattern.to_owned()),
         _ => {
-            return Err(
-                "WHAT is mean, p99, memory or kernel:GLOB, such as 'kernel:MatMul*=5%'".into()
-            );
+            return Err(text!(
+                "WHAT is mean, p99, memory or kernel:GLOB, such as 'kernel:MatMul*=5%'",
+                "WHAT 可以是 mean、p99、memory 或 kernel:GLOB，如 'kernel:MatMul*=5%'"
+            ));
         }
     };
     Ok(Limit { what, share: parse_percent(percent)? })
 }
 
 /// A Python dictionary of strings, in either kind of quotes and without escapes.
-fn parse_dictionary(text: &str) -> Result<BTreeMap<String, String>, String> {
+fn parse_dictionary(text: &str) -> Result<BTreeMap<String, String>, Text> {
     fn quoted(text: &str) -> Option<(&str, &str)> {
         let text = text.trim_start();
         let quote = text.chars().next().filter(|c| matches!(c, '\'' | '"'))?;
@@ -213,8 +224,12 @@ fn parse_dictionary(text: &str) -> Result<BTreeMap<String, String>, String> {
         }
         Some(entries)
     };
-    entries()
-        .ok_or_else(|| "expected a dictionary of quoted names, such as \"{'old': 'new'}\"".into())
+    entries().ok_or_else(|| {
+        text!(
+            "expected a dictionary of quoted names, such as \"{{'old': 'new'}}\"",
+            "应为字典，名称须加引号，如 \"{{'old': 'new'}}\""
+        )
+    })
 }
 
 #[cfg(test)]
@@ -227,7 +242,7 @@ mod tests {
             ["5%", "5", "0.5%", "0"].map(|text| parse_percent(text).unwrap()),
             [0.05, 0.05, 0.005, 0.0]
         );
-        assert_eq!(parse_percent("0.05").unwrap_err(), "write 0.05% or 5%, whichever you mean");
+        assert_eq!(parse_percent("0.05").unwrap_err().en, "write 0.05% or 5%, whichever you mean");
         assert!(["-1%", "inf", "NaN%", "five", ""].iter().all(|text| parse_percent(text).is_err()));
     }
 

@@ -10,9 +10,10 @@ use super::Exit;
 use super::presentation::Presentation;
 use super::reading::Reading;
 use crate::analysis::Selection;
+use crate::base::error::failure;
 use crate::base::text::{Text, text};
 use crate::digest::{Request, Shard, WorkerReport, write_all};
-use crate::output::{console, terminal};
+use crate::output::terminal;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -57,8 +58,10 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     let nothing = shard == Shard::WHOLE && report.written.is_empty() && report.kept.is_empty();
     let is_damaged = report.warnings.iter().any(|warning| warning.damage);
     if nothing || (arguments.reading.strict && is_damaged) {
-        console::error("not every capture could be read; see the warnings");
-        return Ok(Exit::NoResult);
+        return Err(failure(text!(
+            "not every capture could be read; see the warnings",
+            "部分采集无法读取，详见上面的警告"
+        )));
     }
     Ok(Exit::Success)
 }

@@ -79,15 +79,21 @@ struct TraceArguments {
     gzip: bool,
 }
 
-fn devices(text: &str) -> Result<Devices, &'static str> {
+fn devices(text: &str) -> Result<Devices, Text> {
     match text.eq_ignore_ascii_case(ALL) {
         true => Ok(Devices::All),
-        false => text.parse().map(Devices::One).or(Err("expected a device's number, or all")),
+        false => text
+            .parse()
+            .map(Devices::One)
+            .or(Err(text!("expected a device's number, or all", "应为设备号或 all"))),
     }
 }
 
-fn steps(text: &str) -> Result<RangeInclusive<i64>, &'static str> {
-    flags::range(text).ok_or("expected a step's id, or a range such as 3-5")
+fn steps(text: &str) -> Result<RangeInclusive<i64>, Text> {
+    flags::range(text).ok_or(text!(
+        "expected a step's id, or a range such as 3-5",
+        "应为 step 编号，或 3-5 这样的范围"
+    ))
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
@@ -118,7 +124,8 @@ fn report_skipped(report: &Report, language: Language) {
     for (reason, names) in by_reason {
         let names = Vec::from_iter(names).join(", ");
         console::warn(
-            text!("skipped {names}: {reason}", "已跳过 {names}：{reason}", reason).get(language),
+            &text!("skipped {names}: {reason}", "已跳过 {names}：{reason}", reason),
+            language,
         );
     }
 }
@@ -128,8 +135,17 @@ impl Arguments {
         let draws =
             self.split || self.data_type.iter().any(|name| name.eq_ignore_ascii_case(trace::NAME));
         if !draws && self.trace != TraceArguments::default() {
-            let cause = "--min-duration, --rank, --merge and --gzip shape only the trace";
-            return Err(usage_error(cause, "leave them out, or add trace to --data_type"));
+            let cause = text!(
+                "--min-duration, --rank, --merge and --gzip shape only the trace",
+                "--min-duration、--rank、--merge 和 --gzip 只对 trace 有效"
+            );
+            return Err(usage_error(
+                cause,
+                text!(
+                    "leave them out, or add trace to --data_type",
+                    "请去掉这些选项，或在 --data_type 中加上 trace"
+                ),
+            ));
         }
         let TraceArguments { min_duration, ref rank, merge, gzip } = self.trace;
         let (steps, from, to, ranks) = (self.step.clone(), self.from, self.to, rank.clone());

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use crate::base::text::{Text, text};
 use crate::base::time::{Nanos, parse_micros};
 
 /// The Python tool's flags of one dash and two letters.
@@ -48,9 +49,12 @@ pub fn duration(text: &str, default_unit: &str) -> Option<Duration> {
 }
 
 /// The same, where a bare number is in microseconds.
-pub fn time(text: &str) -> Result<Nanos, &'static str> {
+pub fn time(text: &str) -> Result<Nanos, Text> {
     let nanos = duration(text, "us").and_then(|time| time.as_nanos().try_into().ok());
-    nanos.map(Nanos).ok_or("expected a time such as 500us, 20ms or 1.5s")
+    nanos.map(Nanos).ok_or(text!(
+        "expected a time such as 500us, 20ms or 1.5s",
+        "应为时间，如 500us、20ms 或 1.5s"
+    ))
 }
 
 /// `3`, or `3-5`. Reports print ranges with an en dash, and users paste them.
@@ -64,8 +68,8 @@ pub fn ranks(text: &str) -> Option<RangeInclusive<u32>> {
     range::<u32>(text).filter(|ranks| ranks.end() - ranks.start() < MOST_RANKS)
 }
 
-pub fn rank_range(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
-    ranks(text).ok_or("write ranks as 0,4-7")
+pub fn rank_range(text: &str) -> Result<RangeInclusive<u32>, Text> {
+    ranks(text).ok_or(text!("write ranks as 0,4-7", "rank 请写成 0,4-7 的形式"))
 }
 
 /// The value may be a path that is not UTF-8.

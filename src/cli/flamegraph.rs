@@ -8,6 +8,7 @@ use clap::{ArgGroup, Args};
 use super::Exit;
 use super::recsdk::Common;
 use crate::base::error::{file_error, usage_error};
+use crate::base::text::{Text, text};
 use crate::commands::flamegraph::profile::{self, Weight};
 use crate::commands::flamegraph::{self, Filter, Recording, input};
 
@@ -66,9 +67,12 @@ pub struct Arguments {
     common: Common,
 }
 
-fn share(text: &str) -> Result<f64, &'static str> {
+fn share(text: &str) -> Result<f64, Text> {
     let share = text.parse().ok().filter(|share| (0.0..=1.0).contains(share));
-    share.ok_or("give a number from 0 to 1, such as 0.05 for 5%")
+    share.ok_or(text!(
+        "give a number from 0 to 1, such as 0.05 for 5%",
+        "应为 0 到 1 之间的数，如 0.05 表示 5%"
+    ))
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
@@ -97,10 +101,20 @@ fn read_profiles(arguments: &Arguments, path: &Path) -> Result<(Recording, Optio
 fn read_perf(arguments: &Arguments, path: &Path) -> Result<(Recording, Option<Recording>)> {
     let baseline = arguments.baseline.as_deref();
     if input::is_stdin(path) && baseline.is_some_and(input::is_stdin) {
-        return Err(usage_error("both inputs are standard input", "save one of them to a file"));
+        return Err(usage_error(
+            text!("both inputs are standard input", "两个输入都是标准输入"),
+            text!("save one of them to a file", "请先把其中一个保存为文件"),
+        ));
     }
     if let Some(symfs) = arguments.symfs.as_ref().filter(|symfs| !symfs.is_dir()) {
-        return Err(file_error(symfs, "not a folder", "give --symfs the folder that stands for /"));
+        return Err(file_error(
+            symfs,
+            text!("not a folder", "不是目录"),
+            text!(
+                "give --symfs the folder that stands for /",
+                "--symfs 应为与采样机器的 / 对应的目录"
+            ),
+        ));
     }
     let options = input::Options {
         event: arguments.event.as_deref(),

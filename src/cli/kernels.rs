@@ -10,6 +10,7 @@ use super::compare::{parse_limit, parse_percent};
 use super::presentation::Presentation;
 use super::reading::Reading;
 use crate::analysis::KernelLimit;
+use crate::base::text::{Text, text};
 use crate::commands::compare::{Figure, Limit, LimitStatus};
 use crate::commands::kernels::{Filter, Order, Request, render, report};
 use crate::output::{console, terminal};
@@ -68,12 +69,13 @@ pub struct Arguments {
     reading: Reading,
 }
 
-fn parse_kernel_limit(text: &str) -> Result<Limit, String> {
+fn parse_kernel_limit(text: &str) -> Result<Limit, Text> {
     match text.trim().starts_with("kernel:") {
         true => parse_limit(text),
-        false => {
-            Err("expected kernel:GLOB=PERCENT; --limited-by lists kernels by their limit".into())
-        }
+        false => Err(text!(
+            "expected kernel:GLOB=PERCENT; --limited-by lists kernels by their limit",
+            "应为 kernel:GLOB=PERCENT；如需按瓶颈筛选 kernel，请用 --limited-by"
+        )),
     }
 }
 
@@ -117,7 +119,9 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     reading.accept(report.partial)?;
     let results = report.comparison.iter().flat_map(|comparison| &comparison.limits);
     let failed = results.filter(|result| result.status != LimitStatus::Passed);
-    let told =
-        failed.map(|it| console::error(format_args!("{}: {}", it.limit.flag(), it.summary.en)));
+    let told = failed.map(|it| {
+        let (flag, summary) = (it.limit.flag(), &it.summary);
+        console::error(&text!("{flag}: {summary}", "{flag}：{summary}", summary), language);
+    });
     Ok(if told.count() > 0 { Exit::Gate } else { Exit::Success })
 }

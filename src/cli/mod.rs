@@ -2,6 +2,7 @@
 
 mod advisor;
 mod agent;
+mod chinese;
 mod cluster;
 mod compare;
 mod demo;
@@ -13,6 +14,7 @@ mod fusion_trace;
 mod inspect;
 mod integration;
 mod kernels;
+mod language;
 mod presentation;
 mod query;
 mod reading;
@@ -28,8 +30,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::base::error::is_usage_error;
-use crate::base::process::threads;
+use crate::base::error::{describe, is_usage_error};
+use crate::base::process::{memory, threads};
+use crate::base::text::Language;
 use crate::output::console;
 
 #[derive(Parser)]
@@ -99,14 +102,19 @@ impl Exit {
 /// The status is 0 with a result, 1 without one, 2 for wrong usage and 3 when a gate trips.
 /// `record` passes on the status of its workload. No other subcommand touches the caller's signals.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
-    let arguments = flags::normalize(arguments.into_iter().map(Into::into));
+    let mut arguments = flags::normalize(arguments.into_iter().map(Into::into));
+    let language = language::choose(&mut arguments);
+    memory::note_language(language);
+    let arguments = cluster::as_default(arguments);
     let outcome = match integration::Shell::asking() {
         Some(shell) => console::print(&format!("{}\n", shell.loader())).map(|()| Exit::Success),
-        None => Cli::try_parse_from(cluster::as_default(arguments))
-            .map_or_else(|message| Ok(explain_usage(&message)), |cli| dispatch(cli.command)),
+        None => match Cli::try_parse_from(&arguments) {
+            Ok(cli) => dispatch(cli.command),
+            Err(message) => Ok(explain_usage(&message, &arguments, language)),
+        },
     };
     let exit = outcome.unwrap_or_else(|error| {
-        console::error(format_args!("{error:#}"));
+        console::error(&describe(&error), language);
         Exit::of(&error)
     });
     ExitCode::from(match exit {
@@ -118,9 +126,12 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode
     })
 }
 
-fn explain_usage(message: &clap::Error) -> Exit {
-    // Help that cannot be printed, as into a closed pipe, needs no further word.
-    let _ = message.print();
+fn explain_usage(message: &clap::Error, arguments: &[OsString], language: Language) -> Exit {
+    match language {
+        // Help that cannot be printed, as into a closed pipe, needs no further word.
+        Language::English => drop(message.print()),
+        Language::Chinese => chinese::explain(message, Cli::command(), arguments),
+    }
     if message.use_stderr() { Exit::Usage } else { Exit::Success }
 }
 

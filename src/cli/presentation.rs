@@ -24,7 +24,7 @@ impl Presentation {
     }
 
     pub fn warn(&self, warnings: &[Warning]) {
-        warnings.iter().for_each(|warning| console::warn(warning.line(self.language())));
+        warnings.iter().for_each(|warning| console::warn(&warning.text(), self.language()));
     }
 
     /// Prints `result` as JSON if that was asked for, else the text.

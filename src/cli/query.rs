@@ -3,15 +3,15 @@
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 
 use super::presentation::Presentation;
 use super::reading::{OfKind, Reading};
 use super::{Exit, flags};
-use crate::base::error::usage_error;
+use crate::base::error::{failure, usage_error};
 use crate::base::table::Table;
-use crate::base::text::Language;
+use crate::base::text::{Language, text};
 use crate::commands::query::render::{Format, print};
 use crate::commands::query::{Answer, Question, Request, Tables, expanded_sql, is_saved, manual};
 use crate::output::{console, terminal};
@@ -83,8 +83,12 @@ impl Arguments {
     fn question(&self) -> Result<Option<Question>> {
         let query = match self.query.as_deref() {
             None => return Ok(None),
-            Some("-") => std::io::read_to_string(std::io::stdin())
-                .context("cannot read the query from standard input")?,
+            Some("-") => std::io::read_to_string(std::io::stdin()).map_err(|cause| {
+                failure(text!(
+                    "cannot read the query from standard input: {cause}",
+                    "无法从标准输入读取查询：{cause}"
+                ))
+            })?,
             Some(query) => query.to_owned(),
         };
         Question::new(query.trim(), &self.parameters, flags::time).map(Some)
@@ -122,7 +126,7 @@ impl Arguments {
                 self.presentation.warn(&answer.warnings);
                 let mut rows = rows.peekable();
                 if format == Format::Terminal && rows.peek().is_none() {
-                    console::note(language.pick("no rows", "没有符合条件的行"));
+                    console::note(&text!("no rows", "没有符合条件的行"), language);
                 }
                 print(&Answer { saved, ..answer }, rows, format, language)
             }),
@@ -143,9 +147,16 @@ impl Arguments {
         if is_saved(path) {
             let is_narrowed = !self.rank.is_empty() || steps.step.is_some() || steps.kind.is_some();
             if is_narrowed || self.save.is_some() || !self.reading.words().is_empty() {
+                let path = path.display();
                 return Err(usage_error(
-                    format_args!("{}: its tables are already made", path.display()),
-                    "leave out --rank, --step, --step-kind, --config, --source and --save; WHERE narrows the rows",
+                    text!(
+                        "{path}: its tables are already made",
+                        "{path}：其中的表已经生成，无法再改变"
+                    ),
+                    text!(
+                        "leave out --rank, --step, --step-kind, --config, --source and --save; WHERE narrows the rows",
+                        "请去掉 --rank、--step、--step-kind、--config、--source 和 --save；筛选行请用 WHERE"
+                    ),
                 ));
             }
             return Tables::open_saved(path, question);

@@ -6,7 +6,8 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 
 use crate::analysis::Selection;
-use crate::base::text::shell_word;
+use crate::base::error::failure;
+use crate::base::text::{shell_word, text};
 use crate::checks::{self, CheckId};
 use crate::config::{Config, StepKind};
 use crate::digest::Settings;
@@ -56,8 +57,12 @@ impl Reading {
 
     /// Refuses a partial result under `--strict`.
     pub fn accept(&self, partial: bool) -> Result<()> {
-        let refused = self.strict && partial;
-        anyhow::ensure!(!refused, "--strict: the result is partial; see the warnings");
+        if self.strict && partial {
+            return Err(failure(text!(
+                "--strict: the result is partial; see the warnings",
+                "--strict：结果不完整，详见警告"
+            )));
+        }
         Ok(())
     }
 }

@@ -100,8 +100,11 @@ impl Arguments {
     fn record(&self, warn_early: impl FnOnce(&[Warning])) -> Result<Report> {
         let capture = &self.capture;
         let (program, arguments) = capture.command.split_first().ok_or_else(|| {
-            let remedy = "put it after --, as in: msprof-analyze record -- python train.py";
-            usage_error("there is no command to record", remedy)
+            let remedy = text!(
+                "put it after --, as in: msprof-analyze record -- python train.py",
+                "请把命令写在 -- 之后，如：msprof-analyze record -- python train.py"
+            );
+            usage_error(text!("there is no command to record", "没有给出要采集的命令"), remedy)
         })?;
         let dated =
             || jiff::ZonedDateTime::now().strftime("record_%Y%m%d%H%M%S").to_string().into();
@@ -129,12 +132,15 @@ impl Capture {
     fn selection(&self) -> Result<Selection> {
         let filters_marks = !self.mstx_domain.is_empty() || !self.mstx_exclude.is_empty();
         if filters_marks && !self.kinds.contains(&Kind::Marker) {
-            return Err(usage_error("there are no mstx marks to filter", "add marker to --kinds"));
+            return Err(usage_error(
+                text!("there are no mstx marks to filter", "没有可供筛选的 mstx 打点"),
+                text!("add marker to --kinds", "请在 --kinds 中加上 marker"),
+            ));
         }
         if self.duration == Some(Duration::ZERO) {
             return Err(usage_error(
-                "--duration 0 would record nothing",
-                "leave it out to record all",
+                text!("--duration 0 would record nothing", "--duration 为 0 时采集不到任何数据"),
+                text!("leave it out to record all", "去掉该选项即可全程采集"),
             ));
         }
         // These two report the same launches.
@@ -164,12 +170,15 @@ fn warn(warnings: &[Warning], printed: &mut Vec<Text>, language: Language) {
     }
     for (warning, more) in by_message.into_values() {
         let others = text!(" (and {more} more like it)", "（另有 {more} 处相同）");
-        let others = if more > 0 { others.get(language) } else { "" };
-        console::warn(warning.line(language) + others);
+        let (line, others) = (warning.text(), if more > 0 { others } else { Text::default() });
+        console::warn(&text!("{line}{others}", "{line}{others}", line, others), language);
         printed.push(warning.message.clone());
     }
 }
 
-fn parse_time(text: &str) -> Result<Duration, &'static str> {
-    flags::duration(text, "s").ok_or("expected seconds, or a time such as 500ms, 30s or 2m")
+fn parse_time(text: &str) -> Result<Duration, Text> {
+    flags::duration(text, "s").ok_or(text!(
+        "expected seconds, or a time such as 500ms, 30s or 2m",
+        "应为秒数，或 500ms、30s、2m 这样的时间"
+    ))
 }

@@ -110,7 +110,10 @@ impl Shell {
         cores.sort();
         cores.dedup();
         if cores.last().is_some_and(|&core| core > 49) {
-            return Err(usage_error("msprof takes a --core-id up to 49", "choose lower cores"));
+            return Err(usage_error(
+                text!("msprof takes a --core-id up to 49", "msprof 的 --core-id 最大为 49"),
+                text!("choose lower cores", "请选择编号更小的核"),
+            ));
         }
         let request = Request {
             msprof: &arguments.msprof,
@@ -186,8 +189,15 @@ impl Shell {
             None => symbols::functions(library)?,
         };
         if functions.is_empty() {
-            let remedy = "pass the shared library that holds the kernel";
-            return Err(file_error(library, "defines no global function", remedy));
+            let remedy = text!(
+                "pass the shared library that holds the kernel",
+                "请指定包含该 kernel 的动态库"
+            );
+            return Err(file_error(
+                library,
+                text!("defines no global function", "其中没有全局函数"),
+                remedy,
+            ));
         }
         // No table: it would cut the long symbols that are there to be copied.
         let line = |f: &symbols::Function| {
@@ -214,20 +224,27 @@ impl Shell {
     fn check(&self, warnings: &Warnings, reading: &Reading, path: &Path) -> Result<()> {
         self.warn(warnings);
         if warnings.partial && reading.strict {
-            let remedy = "act on the warnings above, or leave out --strict";
-            return Err(file_error(path, "the result would be partial", remedy));
+            let remedy = text!(
+                "act on the warnings above, or leave out --strict",
+                "请先处理上面的警告，或去掉 --strict"
+            );
+            return Err(file_error(
+                path,
+                text!("the result would be partial", "结果将不完整"),
+                remedy,
+            ));
         }
         Ok(())
     }
 
     fn warn(&self, warnings: &Warnings) {
         for warning in &warnings.list {
-            console::warn(warning.line(self.language));
+            console::warn(&warning.text(), self.language);
         }
     }
 
     fn tell(&self, message: Text) {
-        console::note(message.get(self.language));
+        console::note(&message, self.language);
     }
 
     fn print(&self, result: &impl HasSchema, plain: String) -> Result<()> {

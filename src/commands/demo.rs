@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::base::error::file_error;
-use crate::base::text::{Language, shell_word};
+use crate::base::text::{Language, shell_word, text};
 use crate::output::file::Staged;
 use crate::output::terminal::{printable, wrap};
 
@@ -48,8 +48,8 @@ pub fn write(folder: &Path) -> Result<Written> {
     let stage = |&(name, content): &(&str, &[u8])| {
         let path = folder.join(name);
         if std::fs::read(&path).is_ok_and(|existing| existing != content) {
-            let cause = "the demo would replace this file";
-            return Err(file_error(&path, cause, "choose a new folder"));
+            let cause = text!("the demo would replace this file", "示例数据会覆盖这个文件");
+            return Err(file_error(&path, cause, text!("choose a new folder", "请换一个新目录")));
         }
         Staged::bytes(&path, content)
     };

@@ -12,7 +12,8 @@ use anyhow::Result;
 pub use self::model::{ModelPart, ModelPatterns, PartRule};
 pub use self::serving::{BatchRule, Engine, Remedy, ServingPatterns, StepKind};
 use self::v1::VERSION;
-use crate::base::error::file_error;
+use crate::base::error::{file_error, unpack};
+use crate::base::text::{Text, text};
 use crate::base::wire::Wire;
 use crate::model::RoleRule;
 use crate::read::InputFile;
@@ -152,7 +153,7 @@ impl Link {
 }
 
 impl Chain {
-    fn parse(text: String) -> Result<Self, String> {
+    fn parse(text: String) -> Result<Self, Text> {
         let link = |link: &str| Link {
             choices: link
                 .trim()
@@ -165,8 +166,9 @@ impl Chain {
         let links: Vec<Link> = text.split('>').map(link).collect();
         let has_blank = links.iter().flat_map(|link| &link.choices).any(String::is_empty);
         if has_blank || links.iter().all(|link| link.optional) {
-            return Err(format!(
-                "{text:?} is not a pattern like \"a > b|c > d?\" with one required link"
+            return Err(text!(
+                "{text:?} is not a pattern like \"a > b|c > d?\" with one required link",
+                "{text:?} 不是有效的模式；应形如 \"a > b|c > d?\"，且至少有一项不带 ?"
             ));
         }
         Ok(Self { text, links })
@@ -197,31 +199,47 @@ impl Config {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        let invalid =
-            |cause: &str| file_error(path, cause, "see docs/configuration.md for the format");
+        let invalid = |cause: Text| {
+            file_error(
+                path,
+                cause,
+                text!(
+                    "see docs/configuration.md for the format",
+                    "格式说明见 docs/configuration.md"
+                ),
+            )
+        };
         if !path.is_file() {
             return Err(file_error(
                 path,
-                "no such configuration file",
-                "check the path given to --config",
+                text!("no such configuration file", "配置文件不存在"),
+                text!("check the path given to --config", "请检查 --config 的路径"),
             ));
         }
         let text = InputFile::on_disk(path)?.read_text()?.replace("\r\n", "\n").replace('\r', "\n");
         let version =
             text.parse::<toml::Table>().ok().and_then(|table| table.get("version")?.as_integer());
         if let Some(newer) = version.filter(|&version| version > i64::from(VERSION)) {
-            let cause = format!("it is of version {newer}, and this program reads up to {VERSION}");
-            return Err(file_error(path, cause, "upgrade msprof-analyze"));
+            let cause = text!(
+                "it is of version {newer}, and this program reads up to {VERSION}",
+                "配置文件的版本为 {newer}，本程序最高支持 {VERSION}"
+            );
+            return Err(file_error(
+                path,
+                cause,
+                text!("upgrade msprof-analyze", "请升级 msprof-analyze"),
+            ));
         }
         let config = toml::from_str(&text).map(v1::Config::load).map_err(|error| {
             let line = error.span().map_or(1, |span| 1 + text[..span.start].matches('\n').count());
-            invalid(&format!("line {line}: {}", error.message()))
+            let fault = unpack(error.message());
+            invalid(text!("line {line}: {fault}", "第 {line} 行有误：{fault}", fault))
         })?;
-        config.problem().map_or(Ok(()), |problem| Err(invalid(&problem)))?;
+        config.problem().map_or(Ok(()), |problem| Err(invalid(problem)))?;
         Ok(Self { path: path.to_owned(), ..config })
     }
 
-    fn problem(&self) -> Option<String> {
+    fn problem(&self) -> Option<Text> {
         let (PriorityShares { high, medium, low }, chip) = (self.priority, &self.chip);
         let cores = [chip.cube_cores, chip.vector_cores].into_iter().flatten().map(f64::from);
         let mut figures = cores
@@ -229,14 +247,18 @@ impl Config {
             .chain(chip.memory_gb_per_s)
             .chain(chip.tflops.values().copied());
         if self.version == Some(0) {
-            Some("version starts at 1".into())
+            Some(text!("version starts at 1", "version 从 1 开始"))
         } else if ![0.0, low, medium, high, 1.0].is_sorted() {
-            Some("[priority] needs shares with 0 <= low <= medium <= high <= 1".into())
+            Some(text!(
+                "[priority] needs shares with 0 <= low <= medium <= high <= 1",
+                "[priority] 中的占比须满足 0 <= low <= medium <= high <= 1"
+            ))
         } else if !figures.all(|figure| figure.is_finite() && figure > 0.0) {
-            Some("every figure in [chip] must be above zero".into())
+            Some(text!("every figure in [chip] must be above zero", "[chip] 中的数值都必须大于 0"))
         } else if let Some(core) = self.role.iter().find_map(RoleRule::unknown_core) {
-            Some(format!(
-                "{core:?} in [[role]] is no core such as AI_CORE, AI_VECTOR_CORE or AI_CPU"
+            Some(text!(
+                "{core:?} in [[role]] is no core such as AI_CORE, AI_VECTOR_CORE or AI_CPU",
+                "[[role]] 中的 {core:?} 不是核类型，应为 AI_CORE、AI_VECTOR_CORE 或 AI_CPU 等"
             ))
         } else {
             let mut settings = self
@@ -245,7 +267,10 @@ impl Config {
                 .flat_map(|(check, values)| values.iter().map(move |value| (check, value)));
             let (check, (key, _)) =
                 settings.find(|(_, (_, value))| !(value.is_finite() && **value >= 0.0))?;
-            Some(format!("{key} in [checks.{check}] must be zero or more"))
+            Some(text!(
+                "{key} in [checks.{check}] must be zero or more",
+                "[checks.{check}] 中的 {key} 不能为负数"
+            ))
         }
     }
 }

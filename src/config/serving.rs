@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use regex_lite::Regex;
 use serde::Serialize;
 
-use crate::base::text::Phrase;
+use crate::base::text::{Phrase, Text, text};
 
 #[derive(
     Clone,
@@ -77,11 +77,19 @@ impl BatchPattern {
     const GROUPS: [&str; 7] =
         ["batch", "tokens", "prefills", "prefill_tokens", "decodes", "decode_tokens", "context"];
 
-    pub(super) fn parse(text: &str) -> Result<Self, String> {
-        let regex = Regex::new(text)
-            .map_err(|error| format!("{text:?} is no regular expression: {error}"))?;
+    pub(super) fn parse(text: &str) -> Result<Self, Text> {
+        let regex = Regex::new(text).map_err(|error| {
+            text!(
+                "{text:?} is no regular expression: {error}",
+                "{text:?} 不是有效的正则表达式：{error}"
+            )
+        })?;
         if let Some(name) = regex.capture_names().flatten().find(|it| !Self::GROUPS.contains(it)) {
-            return Err(format!("the group {name:?} is none of {}", Self::GROUPS.join(", ")));
+            let groups = Self::GROUPS.join(", ");
+            return Err(text!(
+                "the group {name:?} is none of {groups}",
+                "分组名 {name:?} 无效，可选：{groups}"
+            ));
         }
         Ok(Self(regex))
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::error::pack;
 use crate::base::wire::{Wire, convert, wire};
 use crate::config::{self, serving};
 use crate::model;
@@ -193,7 +194,7 @@ impl TryFrom<String> for Chain {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        config::Chain::parse(text).map(Self)
+        config::Chain::parse(text).map(Self).map_err(pack)
     }
 }
 
@@ -212,7 +213,7 @@ impl TryFrom<String> for BatchPattern {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        serving::BatchPattern::parse(&text).map(Self)
+        serving::BatchPattern::parse(&text).map(Self).map_err(pack)
     }
 }
 

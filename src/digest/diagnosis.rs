@@ -14,7 +14,7 @@ use crate::analysis::{
 };
 use crate::base::error::file_error;
 use crate::base::stats::{ratio, round_to};
-use crate::base::text::{Text, ranges};
+use crate::base::text::{Text, ranges, text};
 use crate::base::time::{Nanos, Timestamp};
 use crate::checks::{CheckResult, Checked, Finding, RankReplay, check_rank};
 use crate::config::{Config, KernelClass, StepKind};
@@ -159,13 +159,17 @@ pub fn analyse<'a>(
     if let Some(step) = selection.step.filter(|&step| !analysis.steps.select(step)) {
         let ids: Vec<i64> = analysis.steps.all.iter().filter_map(|step| step.id).collect();
         let remedy = if ids.is_empty() {
-            "it has no numbered steps; choose no step".into()
+            text!(
+                "it has no numbered steps; choose no step",
+                "其中没有带编号的 step，请不要指定 step"
+            )
         } else {
-            format!("its steps are {}", ranges(&ids))
+            let ids = ranges(&ids);
+            text!("its steps are {ids}", "现有的 step：{ids}")
         };
         return Err(file_error(
             &profile.info.path,
-            format_args!("there is no step {step}"),
+            text!("there is no step {step}", "没有 step {step}"),
             remedy,
         ));
     }
@@ -174,16 +178,24 @@ pub fn analyse<'a>(
     }
     if let Some(kind) = selection.kind.filter(|&kind| !analysis.steps.select_kind(kind)) {
         let kinds = BTreeSet::from_iter(analysis.steps.counted().filter_map(|step| step.kind()));
-        let kinds = Vec::from_iter(kinds.into_iter().map(|it| it.label().0)).join(", ");
-        let remedy = match (&analysis.server, kinds.as_str()) {
-            (None, _) => "it is not of an inference server; leave out --step-kind".into(),
+        let (en, zh): (Vec<_>, Vec<_>) =
+            kinds.iter().map(|it| (it.label().0, it.label().1)).unzip();
+        let kinds = Text::new(en.join(", "), zh.join("、"));
+        let remedy = match (&analysis.server, kinds.en.as_str()) {
+            (None, _) => text!(
+                "it is not of an inference server; leave out --step-kind",
+                "这不是推理服务的采集，请去掉 --step-kind"
+            ),
             (_, "") => {
-                "without shapes or annotations its steps have no kind; set profiler_level to Level1"
-                    .into()
+                text!(
+                    "without shapes or annotations its steps have no kind; set profiler_level to Level1",
+                    "没有 shape 或标注，无法判断 step 的类型；请把 profiler_level 设为 Level1"
+                )
             }
-            _ => format!("its steps are of the kinds {kinds}"),
+            _ => text!("its steps are of the kinds {kinds}", "现有的 step 类型：{kinds}", kinds),
         };
-        let cause = format!("there is no {} step", kind.label().0);
+        let kind = Text::from(kind.label());
+        let cause = text!("there is no {kind} step", "没有{kind}类型的 step", kind);
         return Err(file_error(&profile.info.path, cause, remedy));
     }
     Ok(analysis)

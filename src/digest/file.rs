@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Digest, Settings, v1, v2};
 use crate::base::error::file_error;
+use crate::base::text::{Phrase, Text, text};
 use crate::base::wire::Wire;
 use crate::model::Warning;
 use crate::output::file::Staged;
@@ -18,7 +19,10 @@ use crate::output::file::Staged;
 pub const EXTENSION: &str = "digest";
 const FORMAT: &str = "msprof-analyze digest";
 const MAX_HEADER_BYTES: u64 = 1 << 20;
-const MAKE_AGAIN: &str = "run `msprof-analyze digest` again; it redoes only what is missing";
+const MAKE_AGAIN: Phrase = Phrase(
+    "run `msprof-analyze digest` again; it redoes only what is missing",
+    "请重新运行 `msprof-analyze digest`，它只会补做缺失的部分",
+);
 
 #[derive(Clone, PartialEq)]
 pub struct Header {
@@ -95,8 +99,11 @@ pub fn read_header(path: &Path) -> Result<Header> {
 
 pub fn read_body(path: &Path) -> Result<Body> {
     let (_, parse_body, packed) = open(path)?;
-    let mut body =
-        parse_body(path, &zstd::decode_all(packed).map_err(|cause| damaged(path, cause))?)?;
+    let mut body = parse_body(
+        path,
+        &zstd::decode_all(packed)
+            .map_err(|cause| damaged(path, Text::verbatim(cause.to_string())))?,
+    )?;
     body.digests.iter_mut().for_each(Digest::complete);
     Ok(body)
 }
@@ -111,26 +118,39 @@ fn open(path: &Path) -> Result<(Header, BodyParser, BufReader<File>)> {
         format: String,
         version: u32,
     }
-    let unreadable =
-        |cause| file_error(path, format_args!("cannot be read: {cause}"), "check its permissions");
+    let unreadable = |cause| {
+        file_error(
+            path,
+            text!("cannot be read: {cause}", "无法读取：{cause}"),
+            text!("check its permissions", "请检查文件权限"),
+        )
+    };
     let mut input = BufReader::new(File::open(path).map_err(unreadable)?);
     let mut line = Vec::new();
     input.by_ref().take(MAX_HEADER_BYTES).read_until(b'\n', &mut line).map_err(unreadable)?;
     let label = serde_json::from_slice(&line).ok().filter(|label: &Label| label.format == FORMAT);
     match label.map(|label| label.version) {
-        None => Err(damaged(path, "it does not start as a digest does")),
+        None => {
+            Err(damaged(path, text!("it does not start as a digest does", "文件头不是摘要的格式")))
+        }
         Some(v1::VERSION) => Ok((parse::<v1::Header, _>(path, &line)?, parse_v1, input)),
         Some(v2::VERSION) => {
             Ok((parse::<v1::Header, _>(path, &line)?, parse::<v2::Body, _>, input))
         }
-        Some(other) => Err(file_error(
-            path,
-            format_args!(
-                "the digest is of version {other}, and this program reads up to {}",
-                v2::VERSION
-            ),
-            "make and read the digests with the same version of msprof-analyze",
-        )),
+        Some(other) => {
+            let newest = v2::VERSION;
+            Err(file_error(
+                path,
+                text!(
+                    "the digest is of version {other}, and this program reads up to {newest}",
+                    "摘要的版本为 {other}，本程序最高支持 {newest}"
+                ),
+                text!(
+                    "make and read the digests with the same version of msprof-analyze",
+                    "请用同一版本的 msprof-analyze 生成和读取摘要"
+                ),
+            ))
+        }
     }
 }
 
@@ -141,11 +161,17 @@ fn parse_v1(path: &Path, json: &[u8]) -> Result<Body> {
 }
 
 fn parse<W: Wire<T> + DeserializeOwned, T>(path: &Path, json: &[u8]) -> Result<T> {
-    serde_json::from_slice(json).map(W::load).map_err(|cause| damaged(path, cause))
+    serde_json::from_slice(json)
+        .map(W::load)
+        .map_err(|cause| damaged(path, Text::verbatim(cause.to_string())))
 }
 
-fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
-    file_error(path, format_args!("the digest is damaged ({cause})"), MAKE_AGAIN)
+fn damaged(path: &Path, cause: Text) -> Error {
+    file_error(
+        path,
+        text!("the digest is damaged ({cause})", "摘要已损坏（{cause}）", cause),
+        MAKE_AGAIN,
+    )
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use super::file::{self, Body, EXTENSION, Header};
 use super::{Digest, Extras, Settings};
 use crate::analysis::Selection;
 use crate::analysis::replay::RankGraph;
-use crate::base::error::usage_error;
+use crate::base::error::{failure, usage_error};
 use crate::base::progress::Progress;
 use crate::base::text::{ranges, text};
 use crate::base::time::Span;
@@ -75,8 +75,8 @@ impl Inputs {
         if let Some(known) = known.filter(|known| !wanted.is_subset(known)) {
             let [absent, known] = [wanted - &known, known].map(|set| ranges(&Vec::from_iter(set)));
             return Err(usage_error(
-                format_args!("there is no profile of rank {absent}"),
-                format_args!("the ranks are {known}"),
+                text!("there is no profile of rank {absent}", "没有 rank {absent} 的 profile"),
+                text!("the ranks are {known}", "现有的 rank：{known}"),
             ));
         }
         if let Self::Profiles(found) = &mut self {
@@ -286,8 +286,12 @@ fn gather<'a, T>(
         }
     }
     let recorded = || {
-        let reason = warnings.last().map(|last| format!("{}: {}", last.file, last.message.en));
-        anyhow::anyhow!("no digest holds a profile; {}", reason.unwrap_or_default())
+        let reason = warnings.last().map(Warning::text).unwrap_or_default();
+        failure(text!(
+            "no digest holds a profile; {reason}",
+            "所有摘要中都没有 profile；{reason}",
+            reason
+        ))
     };
     if found_any { Ok(warnings) } else { Err(first_error.unwrap_or_else(recorded)) }
 }
@@ -296,8 +300,16 @@ fn gather<'a, T>(
 fn check_settings(header: &Header, path: &Path, settings: Settings) -> Result<()> {
     let Selection { step, kind } = settings.steps;
     if kind.is_some() {
-        let cause = format_args!("{}: a digest covers every kind of step", path.display());
-        return Err(usage_error(cause, "pass the profiles, or leave out --step-kind"));
+        let path = path.display();
+        let cause =
+            text!("{path}: a digest covers every kind of step", "{path}：摘要不区分 step 的类型");
+        return Err(usage_error(
+            cause,
+            text!(
+                "pass the profiles, or leave out --step-kind",
+                "请指定原始 profile，或去掉 --step-kind"
+            ),
+        ));
     }
     let flag = if step.is_some() && step != header.step {
         "--step"
@@ -306,9 +318,16 @@ fn check_settings(header: &Header, path: &Path, settings: Settings) -> Result<()
     } else {
         return Ok(());
     };
+    let path = path.display();
     Err(usage_error(
-        format_args!("{}: the digest was not made with this {flag}", path.display()),
-        format_args!("give the same {flag} to `msprof-analyze digest`, or pass the profiles"),
+        text!(
+            "{path}: the digest was not made with this {flag}",
+            "{path}：生成摘要时用的不是这个 {flag}"
+        ),
+        text!(
+            "give the same {flag} to `msprof-analyze digest`, or pass the profiles",
+            "请在运行 `msprof-analyze digest` 时使用相同的 {flag}，或指定原始 profile"
+        ),
     ))
 }
 

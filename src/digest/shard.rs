@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::base::text::{Text, text};
+
 /// Worker `index` of `count`, counted from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shard {
@@ -25,34 +27,38 @@ impl Shard {
         position % self.count == self.index
     }
 
-    fn of(index: &str, count: &str) -> Result<Self, String> {
+    fn of(index: &str, count: &str) -> Result<Self, Text> {
         match (index.trim().parse(), count.trim().parse()) {
             (Ok(index), Ok(count)) if index < count => Ok(Self { index, count }),
-            _ => Err(format!("{index}/{count} is not I/N with I from 0 to N - 1")),
+            _ => Err(text!(
+                "{index}/{count} is not I/N with I from 0 to N - 1",
+                "{index}/{count} 无效，I/N 中的 I 应在 0 到 N - 1 之间"
+            )),
         }
     }
 
-    fn from_launcher(variable: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
+    fn from_launcher(variable: impl Fn(&str) -> Option<String>) -> Result<Self, Text> {
         // Training containers often preset torchrun's two names, so they alone prove no torchrun.
         let under_torchrun = variable("TORCHELASTIC_RUN_ID").is_some();
         let mut launchers = LAUNCHERS;
         launchers.rotate_left(usize::from(!under_torchrun));
         let numbers = |(index, count)| Some((variable(index)?, variable(count)?));
-        let (index, count) = launchers.into_iter().find_map(numbers).ok_or(
+        let (index, count) = launchers.into_iter().find_map(numbers).ok_or(text!(
             "no launcher's variables are set; run under srun, mpirun or torchrun, or give I/N",
-        )?;
+            "没有找到启动器的环境变量；请通过 srun、mpirun 或 torchrun 运行，或直接给出 I/N"
+        ))?;
         Self::of(&index, &count)
     }
 }
 
 impl FromStr for Shard {
-    type Err = String;
+    type Err = Text;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Text> {
         match text.split_once('/') {
             Some((index, count)) => Self::of(index, count),
             None if text == "auto" => Self::from_launcher(|name| std::env::var(name).ok()),
-            None => Err("expected I/N, such as 0/4, or auto".into()),
+            None => Err(text!("expected I/N, such as 0/4, or auto", "应为 I/N（如 0/4）或 auto")),
         }
     }
 }
@@ -67,7 +73,7 @@ impl fmt::Display for Shard {
 mod tests {
     use super::*;
 
-    fn under(variables: &str) -> Result<String, String> {
+    fn under(variables: &str) -> Result<String, Text> {
         let value = |name: &str| {
             let mut pairs = variables.split(' ').filter_map(|pair| pair.split_once('='));
             pairs.find(|pair| pair.0 == name).map(|pair| pair.1.to_owned())

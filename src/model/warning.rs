@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use crate::base::error::about;
 use crate::base::text::{Language, Text};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, schemars::JsonSchema)]
@@ -23,7 +24,12 @@ impl Warning {
         Self { damage: true, ..Self::note(file, message) }
     }
 
+    /// The file and the message.
+    pub fn text(&self) -> Text {
+        about(self.file.as_ref(), &self.message)
+    }
+
     pub fn line(&self, language: Language) -> String {
-        format!("{}: {}", self.file, self.message.get(language))
+        self.text().get(language).to_owned()
     }
 }

@@ -9,6 +9,7 @@ use rusqlite::{Connection, OpenFlags, Statement, params_from_iter};
 use super::file::Staged;
 use crate::base::error::file_error;
 use crate::base::table::Cell;
+use crate::base::text::text;
 
 pub struct Database {
     connection: Connection,
@@ -142,6 +143,13 @@ fn quoted(name: &str) -> String {
 }
 
 fn unusable(path: &Path, cause: rusqlite::Error) -> Error {
-    let remedy = "move the file away if it is damaged, or choose another output folder";
-    file_error(path, format_args!("cannot update the database: {cause}"), remedy)
+    let remedy = text!(
+        "move the file away if it is damaged, or choose another output folder",
+        "如果文件已损坏，请把它移走；也可以换一个输出目录"
+    );
+    file_error(
+        path,
+        text!("cannot update the database: {cause}", "无法更新数据库：{cause}"),
+        remedy,
+    )
 }

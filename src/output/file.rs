@@ -8,6 +8,7 @@ use anyhow::{Error, Result};
 
 use crate::base::error::file_error;
 use crate::base::process::{Temporary, uninterrupted};
+use crate::base::text::text;
 
 /// A finished file under a temporary name. Dropping it removes it, so a command that writes
 /// several files stages them all before it publishes any.
@@ -125,22 +126,32 @@ pub fn ensure_apart(outputs: &[&Path], inputs: &[&Path], flag: &str) -> Result<(
     let inputs: Vec<PathBuf> = inputs.iter().flat_map(fs::canonicalize).collect();
     for (index, output) in outputs.iter().enumerate() {
         let cause = if fs::canonicalize(output).is_ok_and(|real| inputs.contains(&real)) {
-            "an output would replace this input"
+            text!("an output would replace this input", "输出会覆盖这个输入文件")
         } else if outputs[..index].contains(output) {
-            "two outputs would have this name"
+            text!("two outputs would have this name", "有两个输出文件同名")
         } else if output.is_dir() || output.as_os_str().as_encoded_bytes().ends_with(b"/") {
-            "this is a folder, where a file is to be written"
+            text!(
+                "this is a folder, where a file is to be written",
+                "这是一个目录，而此处需要写入文件"
+            )
         } else {
             continue;
         };
-        return Err(file_error(output, cause, format_args!("choose another place with {flag}")));
+        return Err(file_error(
+            output,
+            cause,
+            text!("choose another place with {flag}", "请用 {flag} 换一个位置"),
+        ));
     }
     Ok(())
 }
 
 pub fn unwritable(path: &Path, cause: std::io::Error) -> Error {
-    let remedy = "choose an output folder that you can write to and that has free space";
-    file_error(path, format_args!("cannot write: {cause}"), remedy)
+    let remedy = text!(
+        "choose an output folder that you can write to and that has free space",
+        "请选择可写且有剩余空间的输出目录"
+    );
+    file_error(path, text!("cannot write: {cause}", "无法写入：{cause}"), remedy)
 }
 
 #[cfg(test)]
@@ -154,7 +165,7 @@ mod tests {
         Staged::bytes(&path, b"old").unwrap().publish().unwrap();
         let failed = Staged::write(&path, |out| {
             out.write_all(b"half")?;
-            anyhow::bail!("out of rows")
+            Err(std::io::Error::other("out of rows").into())
         });
         assert!(failed.is_err());
         assert_eq!(fs::read(&path).unwrap(), b"old");

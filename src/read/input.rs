@@ -9,15 +9,18 @@ use anyhow::{Error, Result};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::limits::{Limit, MAX_EXPANSION};
-use crate::base::error::file_error;
+use crate::base::error::{describe_io, file_error};
 use crate::base::process::{Temporary, memory};
 use crate::base::progress::Progress;
+use crate::base::text::{Phrase, text};
 
 pub type Stream<'a> = Box<dyn Read + Send + 'a>;
 
 /// What to do about a file that cannot be read through.
-pub const COPY_AGAIN: &str =
-    "copy the file again from where it was captured, or export the profile again";
+pub const COPY_AGAIN: Phrase = Phrase(
+    "copy the file again from where it was captured, or export the profile again",
+    "请从采集的机器上重新拷贝该文件，或重新导出 profile",
+);
 
 #[derive(Clone, Debug)]
 pub struct InputFile {
@@ -152,18 +155,29 @@ pub fn plain_name(path: &Path) -> String {
 
 /// The error for a failed read.
 pub fn unreadable(path: &Path, cause: &io::Error) -> Error {
-    match (Limit::behind(cause), cause.kind()) {
+    let (limit, kind, cause) = (Limit::behind(cause), cause.kind(), describe_io(cause));
+    match (limit, kind) {
         (Some(limit), _) => limit.refuse(path),
-        (_, io::ErrorKind::IsADirectory) => {
-            file_error(path, "this is a folder", "name a file in it")
-        }
-        (_, io::ErrorKind::PermissionDenied) => {
-            file_error(path, cause, "ask its owner for read permission")
-        }
-        (_, io::ErrorKind::StorageFull) => {
-            file_error(path, cause, "set TMPDIR to a folder with free space")
-        }
-        _ => file_error(path, format_args!("cannot be read: {cause}"), COPY_AGAIN),
+        (_, io::ErrorKind::IsADirectory) => file_error(
+            path,
+            text!("this is a folder", "这是一个目录"),
+            text!("name a file in it", "请指定其中的某个文件"),
+        ),
+        (_, io::ErrorKind::PermissionDenied) => file_error(
+            path,
+            text!("{cause}", "没有读取权限：{cause}", cause),
+            text!("ask its owner for read permission", "请向文件属主申请读权限"),
+        ),
+        (_, io::ErrorKind::StorageFull) => file_error(
+            path,
+            text!("{cause}", "磁盘空间不足：{cause}", cause),
+            text!("set TMPDIR to a folder with free space", "请把 TMPDIR 设为有剩余空间的目录"),
+        ),
+        _ => file_error(
+            path,
+            text!("cannot be read: {cause}", "无法读取：{cause}", cause),
+            COPY_AGAIN,
+        ),
     }
 }
 
@@ -217,8 +231,11 @@ pub fn decode<'a>(input: Stream<'a>, path: &Path) -> Result<Stream<'a>> {
     let (head, rest) = peek(Box::new(text), 4).map_err(|cause| unreadable(path, &cause))?;
     // The readers would only say that nothing in such a file makes sense.
     if let [1..=255, 0, 1..=255, 0] | [0, 1..=255, 0, 1..=255] = head[..] {
-        let cause = "it looks like UTF-16 without a byte-order mark";
-        return Err(file_error(path, cause, "save it as UTF-8"));
+        let cause = text!(
+            "it looks like UTF-16 without a byte-order mark",
+            "文件似乎是不带 BOM 的 UTF-16 编码"
+        );
+        return Err(file_error(path, cause, text!("save it as UTF-8", "请另存为 UTF-8")));
     }
     Ok(Box::new(Cursor::new(head).chain(rest)))
 }
@@ -257,7 +274,10 @@ impl Read for Verified<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.input.read(buffer)? {
             0 if !buffer.is_empty() && self.input.crc().sum() != self.expected => {
-                Err(io::Error::other("the content does not match the archive's checksum"))
+                Err(io::Error::other(text!(
+                    "the content does not match the archive's checksum",
+                    "内容与压缩包的校验和不符"
+                )))
             }
             count => Ok(count),
         }

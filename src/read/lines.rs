@@ -6,8 +6,9 @@ use std::path::Path;
 
 use anyhow::{Error, Result};
 
-use crate::base::error::{file_error, usage_error};
+use crate::base::error::{about, file_error, usage_error};
 use crate::base::progress::Progress;
+use crate::base::text::text;
 use crate::read::input::{InputFile, Stream, decode};
 
 const LONGEST_LINE: u64 = 64 << 20;
@@ -50,8 +51,15 @@ pub fn for_each_line(
         if length == 0 {
             break;
         } else if !is_ended && length as u64 == LONGEST_LINE {
-            let cause = format_args!("line {number} is over the limit of 64 MiB");
-            return Err(file_error(path, cause, "check that this is the file you meant"));
+            let cause = text!(
+                "line {number} is over the limit of 64 MiB",
+                "第 {number} 行超过了 64 MiB 的上限"
+            );
+            return Err(file_error(
+                path,
+                cause,
+                text!("check that this is the file you meant", "请确认没有选错文件"),
+            ));
         }
         let mut rest = buffer.trim_ascii_end();
         // Progress bars and old editors end a line with a carriage return alone.
@@ -67,8 +75,8 @@ pub fn for_each_line(
 pub fn unreadable(path: &Path, cause: io::Error) -> Error {
     match cause.kind() {
         io::ErrorKind::NotFound => usage_error(
-            format_args!("{}: no such file or folder", path.display()),
-            "check the path",
+            about(path, &text!("no such file or folder", "文件或目录不存在")),
+            text!("check the path", "请检查路径"),
         ),
         _ => crate::read::unreadable(path, &cause),
     }

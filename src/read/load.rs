@@ -15,7 +15,7 @@ use super::timeline::{Parts, Timeline};
 use super::{graph_dump, kernel_table, memory_tables, raw, step_table, trace, traffic};
 use crate::base::error::{FileError, file_error};
 use crate::base::progress::Progress;
-use crate::base::text::{Text, shell_word};
+use crate::base::text::{Text, shell_word, text};
 use crate::model::tables::Tables;
 use crate::model::{Format, Info, Memory, Profile, RoleRule, Roles, Sample, StreamTask, Warning};
 
@@ -157,16 +157,16 @@ impl Loader<'_> {
     }
 
     fn timeline(&self, trace: Option<Timeline>, table: Option<Operators>) -> Result<Timeline> {
-        let absent = |what: &str| {
+        let absent = |what: Text| {
             file_error(
                 &self.capture.info.path,
-                format_args!("it has no {what} export"),
-                "leave out --source",
+                text!("it has no {what} export", "其中没有{what}格式的导出结果", what),
+                text!("leave out --source", "请去掉 --source"),
             )
         };
         match (self.options.source, self.capture.first(FileKind::Database)) {
-            (Source::Db, None) => Err(absent("database")),
-            (Source::Text, Some(_)) if !self.has_text() => Err(absent("text")),
+            (Source::Db, None) => Err(absent(text!("database", "数据库"))),
+            (Source::Text, Some(_)) if !self.has_text() => Err(absent(text!("text", "文本"))),
             (Source::Text, _) | (_, None) => self.text(trace, table),
             (source, Some(file)) => {
                 let timeline = database::read(file, self.names, self.options.extras);
@@ -295,27 +295,41 @@ fn not_exported(capture: &Capture) -> Error {
     if !capture.has(FileKind::Raw) && !capture.has(FileKind::ProfilerInfo) {
         return file_error(
             path,
-            "it has no trace, kernel table, step table or profiler database",
+            text!(
+                "it has no trace, kernel table, step table or profiler database",
+                "其中没有 trace、kernel 表、step 汇总表或 profiler 数据库"
+            ),
             WHAT_TO_PASS,
         );
     }
     let quoted = serde_json::Value::from(path.to_string_lossy());
     let remedy = match capture.info.format {
-        Format::Msprof => format!(
-            "where CANN is installed, run: msprof --export=on --output={}",
-            shell_word(path)
+        Format::Msprof => {
+            let path = shell_word(path);
+            text!(
+                "where CANN is installed, run: msprof --export=on --output={path}",
+                "请在装有 CANN 的环境中运行：msprof --export=on --output={path}"
+            )
+        }
+        Format::MindSpore => text!(
+            "where CANN is installed, run in Python: from mindspore.profiler.profiler import analyse; analyse({quoted})",
+            "请在装有 CANN 的环境中用 Python 运行：from mindspore.profiler.profiler import analyse; analyse({quoted})"
         ),
-        Format::MindSpore => format!(
-            "where CANN is installed, run in Python: from mindspore.profiler.profiler import analyse; analyse({quoted})"
-        ),
-        _ => format!(
-            "where CANN is installed, run in Python: import torch_npu; torch_npu.profiler.profiler.analyse({quoted})"
+        _ => text!(
+            "where CANN is installed, run in Python: import torch_npu; torch_npu.profiler.profiler.analyse({quoted})",
+            "请在装有 CANN 的环境中用 Python 运行：import torch_npu; torch_npu.profiler.profiler.analyse({quoted})"
         ),
     };
     let cause = if capture.has(FileKind::Raw) {
-        "the capture is unparsed: it has raw data but no exported results"
+        text!(
+            "the capture is unparsed: it has raw data but no exported results",
+            "这份采集尚未解析：只有原始数据，没有导出结果"
+        )
     } else {
-        "the capture has no exported results; it may be unparsed"
+        text!(
+            "the capture has no exported results; it may be unparsed",
+            "这份采集没有导出结果，可能尚未解析"
+        )
     };
     file_error(path, cause, remedy)
 }
@@ -324,13 +338,22 @@ fn nothing_usable(capture: &Capture, warnings: &[Warning]) -> Error {
     match warnings.iter().find(|warning| warning.damage) {
         Some(warning) => file_error(
             Path::new(&warning.file),
-            &warning.message.en,
-            "nothing else in the capture is usable; copy or export it again",
+            warning.message.clone(),
+            text!(
+                "nothing else in the capture is usable; copy or export it again",
+                "这份采集中也没有其他可用的数据，请重新拷贝或导出"
+            ),
         ),
         None => file_error(
             &capture.info.path,
-            "it holds no kernels, collectives, steps or host events",
-            "check that the profiler was running while the program used the device",
+            text!(
+                "it holds no kernels, collectives, steps or host events",
+                "其中没有 kernel、通信算子、step 或 Host 侧事件"
+            ),
+            text!(
+                "check that the profiler was running while the program used the device",
+                "请确认程序使用设备期间 profiler 处于开启状态"
+            ),
         ),
     }
 }

@@ -10,6 +10,7 @@ use super::input::InputFile;
 use super::sqlite::{Database, Field};
 use super::timeline::{HostTracks, Timeline, build_host};
 use crate::base::error::file_error;
+use crate::base::text::{Phrase, text};
 use crate::model::{
     DetailId, Format, HostEvent, Info, Kernel, Layer, Name, Names, Place, Profile, Range, RoleRule,
     Roles, Task,
@@ -21,8 +22,10 @@ const PUSHED_RANGE: i64 = 59;
 /// A global id has the process above these bits, and the thread in them.
 const THREAD_BITS: u32 = 24;
 
-pub const HOW_TO_EXPORT: &str =
-    "profile with `nsys profile --trace=cuda,nvtx`, then run `nsys export --type sqlite`";
+pub const HOW_TO_EXPORT: Phrase = Phrase(
+    "profile with `nsys profile --trace=cuda,nvtx`, then run `nsys export --type sqlite`",
+    "请用 `nsys profile --trace=cuda,nvtx` 采集，再运行 `nsys export --type sqlite`",
+);
 
 /// Each process counts its correlation ids for itself.
 #[derive(Default)]
@@ -35,7 +38,11 @@ struct Process {
 /// A profile for each process and device. `None` if the file is no such export.
 pub fn read(file: &InputFile, roles: &[RoleRule]) -> Result<Option<Vec<Profile>>> {
     if file.plain_name().ends_with(".nsys-rep") {
-        return Err(file_error(&file.path, "this report is not exported yet", HOW_TO_EXPORT));
+        return Err(file_error(
+            &file.path,
+            text!("this report is not exported yet", "该报告尚未导出"),
+            HOW_TO_EXPORT,
+        ));
     }
     let database = match Database::open(file) {
         Ok(database) if database.has("StringIds") => database,
@@ -46,10 +53,11 @@ pub fn read(file: &InputFile, roles: &[RoleRule]) -> Result<Option<Vec<Profile>>
     processes.retain(|_, process| process.timeline.device.has_tasks());
     let warnings = database.into_warnings();
     if processes.is_empty() {
-        let damage = warnings.first().map(|it| format!(": {}", it.message.en)).unwrap_or_default();
+        let damage = warnings.first().map(|it| &it.message);
+        let damage = damage.map(|it| text!(": {it}", "：{it}", it)).unwrap_or_default();
         return Err(file_error(
             &file.path,
-            format_args!("it has no kernels{damage}"),
+            text!("it has no kernels{damage}", "其中没有 kernel{damage}", damage),
             HOW_TO_EXPORT,
         ));
     }

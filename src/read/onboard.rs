@@ -66,10 +66,17 @@ pub fn is_table(path: &Path) -> bool {
 }
 
 pub fn is_for_kernels(path: &Path) -> Error {
+    let word = shell_word(path);
     file_error(
         path,
-        "this is what `msprof op` measured on a device: counters of single kernels, without a timeline",
-        format_args!("run `msprof-analyze kernels -d {}`", shell_word(path)),
+        text!(
+            "this is what `msprof op` measured on a device: counters of single kernels, without a timeline",
+            "这是 `msprof op` 上板采集的结果：只有单个 kernel 的计数器，没有时间线"
+        ),
+        text!(
+            "run `msprof-analyze kernels -d {word}`",
+            "请运行 `msprof-analyze kernels -d {word}`"
+        ),
     )
 }
 
@@ -125,10 +132,16 @@ fn launch(
     warnings: &mut Vec<Warning>,
 ) -> Result<Launch> {
     let Some(basic) = tables.get(BASIC) else {
-        let remedy = "copy all the tables that `msprof op` wrote into this folder";
+        let remedy = text!(
+            "copy all the tables that `msprof op` wrote into this folder",
+            "请把 `msprof op` 生成的全部表格拷贝到该目录"
+        );
         return Err(file_error(
             folder,
-            "it has no OpBasicInfo.csv, which names the kernel",
+            text!(
+                "it has no OpBasicInfo.csv, which names the kernel",
+                "缺少记录 kernel 名称的 OpBasicInfo.csv"
+            ),
             remedy,
         ));
     };
@@ -170,14 +183,20 @@ fn read_basic(file: &InputFile, warnings: &mut Vec<Warning>) -> Result<Launch> {
     })?);
     match <[Launch; 1]>::try_from(launches) {
         Ok([launch]) => Ok(launch),
-        Err(all) => Err(file_error(
-            &file.path,
-            format_args!(
-                "it has {}, where `msprof op` writes one",
-                counted(all.len(), "usable row")
-            ),
-            "pass the original folder, which has the tables of each launch apart",
-        )),
+        Err(all) => {
+            let (count, rows) = (all.len(), counted(all.len(), "usable row"));
+            Err(file_error(
+                &file.path,
+                text!(
+                    "it has {rows}, where `msprof op` writes one",
+                    "其中有 {count} 行可用数据，而 `msprof op` 只会写一行"
+                ),
+                text!(
+                    "pass the original folder, which has the tables of each launch apart",
+                    "请指定原始目录，其中每次下发的表格是分开存放的"
+                ),
+            ))
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use toml::{Table, Value};
 use super::InputFile;
 use super::lines::{open_text, unreadable};
 use crate::base::error::file_error;
-use crate::base::text::text;
+use crate::base::text::{Text, text};
 use crate::model::Warning;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -46,7 +46,7 @@ impl Default for Config {
 }
 
 /// What is wrong with a file, and the remedy.
-type Fault = (String, &'static str);
+type Fault = (Text, Text);
 
 impl Config {
     /// Whether a file is RecSDK's, even if it has a fault. Many programs have a `config.toml`.
@@ -84,7 +84,11 @@ impl Config {
         let tables: Table = content.parse().map_err(|error: toml::de::Error| {
             let before = error.span().and_then(|span| content.get(..span.start)).unwrap_or("");
             let line = before.matches('\n').count() + 1;
-            (format!("line {line}: {}", error.message()), "correct the TOML on that line")
+            let fault = error.message();
+            (
+                text!("line {line}: {fault}", "第 {line} 行有误：{fault}"),
+                text!("correct the TOML on that line", "请修正该行的 TOML 语法"),
+            )
         })?;
         let mut config = Self::default();
         for (key, value) in &tables {
@@ -92,7 +96,10 @@ impl Config {
                 ("perf", Some(table)) => config.set_perf(table)?,
                 ("mxrec", Some(table)) => config.pipes = pipes(table)?,
                 ("perf" | "mxrec", None) => {
-                    return Err((format!("`{key}` is not a table"), "write [perf] or [mxrec]"));
+                    return Err((
+                        text!("`{key}` is not a table", "`{key}` 不是 TOML 表"),
+                        text!("write [perf] or [mxrec]", "请写成 [perf] 或 [mxrec]"),
+                    ));
                 }
                 _ => unknown(key),
             }
@@ -106,13 +113,25 @@ impl Config {
                 "threshold" => {
                     let number = value.as_float().or(value.as_integer().map(|whole| whole as f64));
                     let share = number.filter(|share| (0.0..=1.0).contains(share));
-                    let cause = format!("[perf] threshold is {value}, not a number from 0 to 1");
-                    self.threshold = share.ok_or((cause, "write threshold = 0.05 for 5%"))?;
+                    let cause = text!(
+                        "[perf] threshold is {value}, not a number from 0 to 1",
+                        "[perf] 的 threshold 为 {value}，应为 0 到 1 之间的数"
+                    );
+                    self.threshold = share.ok_or((
+                        cause,
+                        text!("write threshold = 0.05 for 5%", "例如 5% 应写成 threshold = 0.05"),
+                    ))?;
                 }
                 "ignores" => self.ignores = names("perf", key, value)?,
                 _ => {
-                    let cause = format!("[perf] has no key `{key}`");
-                    return Err((cause, "its keys are `threshold` and `ignores`"));
+                    let cause = text!("[perf] has no key `{key}`", "[perf] 没有配置项 `{key}`");
+                    return Err((
+                        cause,
+                        text!(
+                            "its keys are `threshold` and `ignores`",
+                            "可用的配置项为 `threshold` 和 `ignores`"
+                        ),
+                    ));
                 }
             }
         }
@@ -126,8 +145,15 @@ fn pipes(table: &Table) -> Result<Vec<Pipe>, Fault> {
         let mut timers: Vec<String> = Vec::new();
         for timer in names("mxrec", name, value)? {
             if let Some(other) = pipes.iter().find(|pipe| pipe.timers.contains(&timer)) {
-                let cause = format!("[mxrec] lists `{timer}` in both {} and {name}", other.name);
-                return Err((cause, "keep each timer in one pipe"));
+                let other = &other.name;
+                let cause = text!(
+                    "[mxrec] lists `{timer}` in both {other} and {name}",
+                    "[mxrec] 中的 `{timer}` 同时出现在 {other} 和 {name} 中"
+                );
+                return Err((
+                    cause,
+                    text!("keep each timer in one pipe", "每个计时项只能属于一个 pipe"),
+                ));
             } else if !timers.contains(&timer) {
                 timers.push(timer);
             }
@@ -136,8 +162,8 @@ fn pipes(table: &Table) -> Result<Vec<Pipe>, Fault> {
     }
     if pipes.iter().all(|pipe| pipe.timers.is_empty()) {
         return Err((
-            "[mxrec] lists no timers".into(),
-            "remove the table to use the default pipes",
+            text!("[mxrec] lists no timers", "[mxrec] 中没有任何计时项"),
+            text!("remove the table to use the default pipes", "删除该表即可使用默认的 pipe"),
         ));
     }
     Ok(pipes)
@@ -146,8 +172,14 @@ fn pipes(table: &Table) -> Result<Vec<Pipe>, Fault> {
 fn names(table: &str, key: &str, value: &Value) -> Result<Vec<String>, Fault> {
     let name = |item: &Value| item.as_str().filter(|name| !name.is_empty()).map(str::to_owned);
     let names = value.as_array().and_then(|items| items.iter().map(name).collect());
-    let cause = format!("[{table}] {key} is {value}, not a list of names");
-    names.ok_or((cause, r#"write it as ["first", "second"]"#))
+    let cause = text!(
+        "[{table}] {key} is {value}, not a list of names",
+        "[{table}] 的 {key} 为 {value}，应为名称列表"
+    );
+    names.ok_or((
+        cause,
+        text!(r#"write it as ["first", "second"]"#, "请写成 [\"first\", \"second\"] 的形式"),
+    ))
 }
 
 #[cfg(test)]

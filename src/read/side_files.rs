@@ -5,11 +5,17 @@ use serde_json::Value;
 
 use super::input::{COPY_AGAIN, InputFile};
 use crate::base::error::file_error;
+use crate::base::text::text;
 use crate::model::{Format, Group, Info, PipelineSchedule, group_hash};
 
 pub fn parse(file: &InputFile) -> Result<Value> {
-    let invalid =
-        |cause| file_error(&file.path, format_args!("not valid JSON: {cause}"), COPY_AGAIN);
+    let invalid = |cause| {
+        file_error(
+            &file.path,
+            text!("not valid JSON: {cause}", "不是有效的 JSON：{cause}"),
+            COPY_AGAIN,
+        )
+    };
     serde_json::from_str(&file.read_text()?).map_err(invalid)
 }
 

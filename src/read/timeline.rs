@@ -8,6 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::intern::SharedNames;
 use crate::base::error::file_error;
+use crate::base::text::text;
 use crate::base::time::Span;
 use crate::model::{
     Counters, DetailId, Device, Host, HostEvent, Info, Layer, Memory, Name, PlaneRole, PlaneTask,
@@ -95,8 +96,11 @@ pub fn build_host(
     file: &Path,
     tracks: impl IntoIterator<Item = ((u64, Layer), Vec<HostEvent>)>,
 ) -> Result<Host> {
-    let cause = format!("it has more than the limit of {} threads", Host::MAX_THREADS);
-    Host::new(tracks).ok_or_else(|| file_error(file, cause, "profile a shorter stretch"))
+    let most = Host::MAX_THREADS;
+    let cause = text!("it has more than the limit of {most} threads", "线程数超过了 {most} 的上限");
+    Host::new(tracks).ok_or_else(|| {
+        file_error(file, cause, text!("profile a shorter stretch", "请缩短采集时长"))
+    })
 }
 
 /// Whether HCCL gave this name. It tells a collective where a source has no task types.

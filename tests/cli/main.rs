@@ -8,6 +8,7 @@ mod advisor_outputs;
 mod advisor_real;
 mod advisor_steps;
 mod advisor_support;
+mod chinese;
 mod cluster_expected;
 mod cluster_flags;
 mod cluster_modes;

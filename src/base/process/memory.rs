@@ -12,6 +12,8 @@ use rustix::process::{Resource, getrlimit};
 use signal_hook::low_level;
 
 use super::{field, temporary};
+use crate::base::error::HELP;
+use crate::base::text::{Language, Phrase};
 
 /// A thread's stack, and the pages that the allocator keeps for it.
 const THREAD_BYTES: u64 = 32 << 20;
@@ -21,14 +23,20 @@ pub fn available() -> u64 {
     tightest_limit().map_or(u64::MAX, |(bytes, _)| bytes)
 }
 
-fn tightest_limit() -> Option<(u64, &'static str)> {
+fn tightest_limit() -> Option<(u64, Phrase)> {
     let limits = [
-        (getrlimit(Resource::Data).current, "`ulimit -d` allows"),
-        (getrlimit(Resource::As).current, "`ulimit -v` allows"),
-        (Cgroup::own().map(|group| group.room()), "the container or job has room for"),
-        (kibibytes("/proc/meminfo", "MemAvailable:"), "the machine has room for"),
+        (getrlimit(Resource::Data).current, Phrase("`ulimit -d` allows", "`ulimit -d` 的上限为")),
+        (getrlimit(Resource::As).current, Phrase("`ulimit -v` allows", "`ulimit -v` 的上限为")),
+        (
+            Cgroup::own().map(|group| group.room()),
+            Phrase("the container or job has room for", "容器或作业的可用内存为"),
+        ),
+        (
+            kibibytes("/proc/meminfo", "MemAvailable:"),
+            Phrase("the machine has room for", "本机的可用内存为"),
+        ),
     ];
-    limits.into_iter().filter_map(|(bytes, source)| Some((bytes?, source))).min()
+    limits.into_iter().filter_map(|(bytes, source)| Some((bytes?, source))).min_by_key(|it| it.0)
 }
 
 /// Threads may take a quarter of the memory. At least one is affordable.
@@ -89,8 +97,13 @@ impl Cgroup {
 }
 
 /// What the error says. It is prepared early, since nothing can be allocated by then.
-static LIMIT: OnceLock<(u64, &str)> = OnceLock::new();
+static LIMIT: OnceLock<(u64, Phrase)> = OnceLock::new();
+static LANGUAGE: OnceLock<Language> = OnceLock::new();
 static LARGEST_INPUT: Mutex<Option<(u64, PathBuf)>> = Mutex::new(None);
+
+pub fn note_language(language: Language) {
+    LANGUAGE.get_or_init(|| language);
+}
 
 /// Notes a file that is being read, so that the error can name the largest.
 pub fn note_input(path: &Path, size: u64) {
@@ -136,18 +149,21 @@ pub fn exhausted() -> ! {
 }
 
 fn report(out: &mut impl Write) -> std::io::Result<()> {
-    write!(out, "error: ")?;
+    let language = LANGUAGE.get().copied().unwrap_or(Language::English);
+    let say = |en, zh| language.pick(en, zh);
+    write!(out, "{}", say("error: ", "错误："))?;
     if let Ok(Some((_, path))) = LARGEST_INPUT.try_lock().as_deref() {
-        write!(out, "{}: ", path.display())?;
+        write!(out, "{}{}", path.display(), say(": ", "："))?;
     }
-    write!(out, "not enough memory to analyse the input")?;
+    write!(out, "{}", say("not enough memory to analyse the input", "内存不足，无法分析该输入"))?;
     if let Some((bytes, source)) = LIMIT.get() {
-        write!(out, "; {source} {} MB", bytes / 1_000_000)?;
+        write!(out, "{}{} {} MB", say("; ", "；"), source.get(language), bytes / 1_000_000)?;
     }
-    writeln!(
-        out,
-        "\n  help: raise the limit, use a machine with more memory, or capture fewer steps"
-    )
+    let remedy = say(
+        "raise the limit, use a machine with more memory, or capture fewer steps",
+        "请提高内存上限、换用内存更大的机器，或少采集几个 step",
+    );
+    writeln!(out, "{}{remedy}", HELP.get(language))
 }
 
 #[cfg(test)]

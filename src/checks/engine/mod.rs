@@ -12,7 +12,7 @@ pub mod sheet;
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use rayon::prelude::*;
 
 use self::draft::{Draft, OnJob, Skipped, require};
@@ -24,6 +24,7 @@ use self::rank_context::Context;
 use self::registry::{CheckId, Run};
 use crate::analysis::Analysis;
 use crate::analysis::replay::{Cut, RankGraph};
+use crate::base::error::failure;
 use crate::base::text::{Phrase, Text, text};
 use crate::config::Config;
 use crate::job::replay::{JobFix, JobReplay};
@@ -94,7 +95,10 @@ pub fn fixes_of_check(
 
 pub fn ensure_none_failed(results: &[CheckResult]) -> Result<()> {
     match results.iter().find(|result| result.status == Status::Failed) {
-        Some(failed) => bail!("the check {} failed; the rest of the report stands", failed.check),
+        Some(CheckResult { check, .. }) => Err(failure(text!(
+            "the check {check} failed; the rest of the report stands",
+            "检查项 {check} 执行失败；报告的其余内容仍然有效"
+        ))),
         None => Ok(()),
     }
 }

@@ -11,7 +11,7 @@ use super::rank_context::Context;
 use super::sheet::Sheet;
 use crate::analysis::Cause;
 use crate::base::error::{file_error, usage_error};
-use crate::base::text::{Phrase, clip};
+use crate::base::text::{Phrase, clip, text};
 use crate::checks::{job, kernel, rank};
 use crate::config::Config;
 
@@ -175,8 +175,9 @@ impl CheckId {
         Self::named(&name.trim().replace('-', "_")).ok_or_else(|| {
             let mut names: Vec<&str> = Self::all().map(Self::as_str).collect();
             names.sort_unstable();
-            let remedy = format!("the checks are {}", names.join(", "));
-            usage_error(format_args!("there is no check {name:?}"), remedy)
+            let names = names.join(", ");
+            let remedy = text!("the checks are {names}", "可用的检查项：{names}");
+            usage_error(text!("there is no check {name:?}", "没有名为 {name:?} 的检查项"), remedy)
         })
     }
 
@@ -202,17 +203,24 @@ impl Serialize for CheckId {
 pub fn validate(config: &Config) -> Result<()> {
     for (name, values) in &config.checks {
         let Some(id) = CheckId::named(name) else {
-            let cause = format!("there is no check {name:?}");
+            let cause = text!("there is no check {name:?}", "没有名为 {name:?} 的检查项");
             return Err(file_error(
                 &config.path,
                 cause,
-                "`msprof-analyze advisor list` shows them",
+                text!(
+                    "`msprof-analyze advisor list` shows them",
+                    "运行 `msprof-analyze advisor list` 可列出全部检查项"
+                ),
             ));
         };
         let is_known = |key: &String| id.definition().settings.iter().any(|it| it.key == key);
         if let Some(key) = values.keys().find(|key| !is_known(key)) {
-            let cause = format!("[checks.{id}] has no setting {key:?}");
-            let remedy = format!("`msprof-analyze advisor explain {id}` shows its settings");
+            let cause =
+                text!("[checks.{id}] has no setting {key:?}", "[checks.{id}] 没有配置项 {key:?}");
+            let remedy = text!(
+                "`msprof-analyze advisor explain {id}` shows its settings",
+                "运行 `msprof-analyze advisor explain {id}` 可查看它的配置项"
+            );
             return Err(file_error(&config.path, cause, remedy));
         }
     }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand, value_parser};
 
+use crate::base::text::{Text, text};
 use crate::cli::presentation::Presentation;
 use crate::commands::simulator::read::CoreFilter;
 use crate::commands::simulator::report::MarkChoice;
@@ -133,7 +134,7 @@ pub struct Reporting {
     pub top: u16,
 }
 
-fn clock_rate(text: &str) -> Result<f64, &'static str> {
+fn clock_rate(text: &str) -> Result<f64, Text> {
     let rate = text.parse().ok().filter(|mhz| (1.0..=100_000.0).contains(mhz));
-    rate.ok_or("expected a rate from 1 to 100000 MHz")
+    rate.ok_or(text!("expected a rate from 1 to 100000 MHz", "应为 1 到 100000 之间的频率（MHz）"))
 }

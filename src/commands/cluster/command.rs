@@ -102,17 +102,23 @@ fn write_tables(
     report.warnings.extend(job.missing_ranks_warning().filter(|_| request.ranks.is_empty()));
     let has_communication = collector.has_communication();
     if !has_communication {
-        let (cause, remedy) = (
+        let cause = text!(
             "no rank has communication tables (communication.json or analysis.db)",
-            super::recipes::SEE_INSPECT,
+            "所有 rank 都没有通信表（communication.json 或 analysis.db）"
         );
+        let remedy = Text::from(super::recipes::SEE_INSPECT);
         if recipe_folder.is_some() {
             return Err(file_error(request.path, cause, remedy));
         }
-        report.warnings.push(Warning::note(request.path, text!(
-            "{cause}, so only step times are written; {remedy}",
-            "没有任何 rank 含有通信表，因此只写出 step 耗时；`msprof-analyze inspect` 可列出各份数据缺少的文件或配置"
-        )));
+        report.warnings.push(Warning::note(
+            request.path,
+            text!(
+                "{cause}, so only step times are written; {remedy}",
+                "{cause}，因此只写出 step 耗时；{remedy}",
+                cause,
+                remedy
+            ),
+        ));
     }
 
     // The viewer's tables come in each form that the ranks have.
@@ -183,8 +189,15 @@ fn run_on_digests(
     let baseline = match (&request.options.baseline, recipe.needs_baseline()) {
         (Some(path), true) => Some(gather(request, path, recipe, report)?),
         (None, true) => {
-            let cause = format_args!("{} needs a second cluster", recipe.name);
-            return Err(usage_error(cause, "give the one to compare with as --bp PATH"));
+            let name = recipe.name;
+            let cause = text!("{name} needs a second cluster", "{name} 需要另一个集群的数据");
+            return Err(usage_error(
+                cause,
+                text!(
+                    "give the one to compare with as --bp PATH",
+                    "请用 --bp PATH 指定作为基准的集群"
+                ),
+            ));
         }
         (_, false) => None,
     };

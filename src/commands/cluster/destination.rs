@@ -7,9 +7,9 @@ use clap::ValueEnum;
 
 use super::notebook;
 use super::recipes::NamedTable;
-use crate::base::error::file_error;
+use crate::base::error::{describe_io, file_error};
 use crate::base::table::{Cell, Table};
-use crate::base::text::Text;
+use crate::base::text::{Text, text};
 use crate::base::time::Timestamp;
 use crate::output::csv;
 use crate::output::database::Database;
@@ -194,8 +194,13 @@ impl Destination {
             self.outdated.extend(journals);
         }
         for path in self.outdated.iter().filter(|path| path.exists()) {
-            std::fs::remove_file(path)
-                .map_err(|cause| file_error(path, cause, "remove this outdated file"))?;
+            std::fs::remove_file(path).map_err(|cause| {
+                file_error(
+                    path,
+                    describe_io(&cause),
+                    text!("remove this outdated file", "请手动删除这个过期文件"),
+                )
+            })?;
         }
         Staged::publish_all(self.files)
     }

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::recipes::{self, Recipe};
 use super::tables::Parts;
 use crate::base::error::usage_error;
+use crate::base::text::text;
 
 #[derive(Clone, Copy)]
 pub struct Mode {
@@ -46,8 +47,9 @@ impl Mode {
     pub fn find(name: &str) -> Result<Self> {
         let wanted = name.replace('-', "_");
         Self::all().find(|mode| mode.name == wanted).ok_or_else(|| {
-            let cause = format_args!("there is no mode {name:?}");
-            usage_error(cause, format_args!("the modes are {}", Self::names()))
+            let cause = text!("there is no mode {name:?}", "没有名为 {name:?} 的模式");
+            let names = Self::names();
+            usage_error(cause, text!("the modes are {names}", "可用的模式：{names}"))
         })
     }
 }

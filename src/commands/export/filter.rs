@@ -12,6 +12,7 @@ use super::trace::{Options, touches};
 use crate::analysis::{Analysis, Step};
 use crate::base::error::file_error;
 use crate::base::intervals::Intervals;
+use crate::base::text::text;
 use crate::base::time::{Span, Timestamp};
 use crate::commands::clock::{FirstTasks, extent};
 use crate::config::Config;
@@ -71,11 +72,16 @@ impl Filter {
     ) -> Result<Self> {
         let has_window = options.from.is_some() || options.to.is_some();
         if has_window && profile.device.unordered {
-            let remedy =
-                "pass a capture that has its trace, its database or its original kernel table";
+            let remedy = text!(
+                "pass a capture that has its trace, its database or its original kernel table",
+                "请指定带有 trace、数据库或原始 kernel 表的采集"
+            );
             return Err(file_error(
                 &profile.info.path,
-                "it has no start times for --from and --to",
+                text!(
+                    "it has no start times for --from and --to",
+                    "其中没有开始时间，无法使用 --from 和 --to"
+                ),
                 remedy,
             ));
         }

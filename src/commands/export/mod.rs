@@ -146,33 +146,62 @@ fn ensure_data(request: &Request, selection: &Selection, outputs: &Outputs) -> R
             && !outputs.tables.iter().any(|table| table.name == skipped.name)
     };
     if let Some(Skipped { name, reason, .. }) = outputs.skipped.iter().find(is_lacking) {
-        let remedy = reason.en.trim_start_matches(NO_DATA);
-        return Err(no_data(request, outputs, &format!("it has no {name} data"), remedy));
+        let remedy = Text::new(
+            reason.en.trim_start_matches(NO_DATA.0),
+            reason.zh.trim_start_matches(NO_DATA.1),
+        );
+        return Err(no_data(
+            request,
+            outputs,
+            text!("it has no {name} data", "没有 {name} 数据"),
+            remedy,
+        ));
     }
     if outputs.tables.is_empty() && outputs.traces.is_empty() {
-        let remedy = "run --list to see the collection option that each type needs";
-        return Err(no_data(request, outputs, "it has data for none of the types", remedy));
+        let remedy = text!(
+            "run --list to see the collection option that each type needs",
+            "可用 --list 查看各类型所需的采集选项"
+        );
+        return Err(no_data(
+            request,
+            outputs,
+            text!("it has data for none of the types", "所选类型都没有数据"),
+            remedy,
+        ));
     }
     Ok(())
 }
 
-const NO_DATA: &str = "no data: ";
+const NO_DATA: Phrase = Phrase("no data: ", "没有数据：");
 
 /// Damage is a likelier reason than a collection option.
-fn no_data(request: &Request, outputs: &Outputs, cause: &str, remedy: &str) -> Error {
+fn no_data(request: &Request, outputs: &Outputs, cause: Text, remedy: Text) -> Error {
     match outputs.damage() {
         Some(damage) => {
-            let cause =
-                format!("{cause} that can be read\n  {}: {}", damage.file, damage.message.en);
+            let damage = damage.text();
+            let cause = text!(
+                "{cause} that can be read\n  {damage}",
+                "{cause}可供读取\n  {damage}",
+                cause,
+                damage
+            );
             file_error(
                 &request.project,
                 cause,
-                format_args!("if the data is not there either, {remedy}"),
+                text!(
+                    "if the data is not there either, {remedy}",
+                    "如果该文件中也没有这类数据，{remedy}",
+                    remedy
+                ),
             )
         }
         None if request.source != TableSource::Auto => {
-            let cause = format!("{cause} in the chosen source");
-            file_error(&request.project, cause, format_args!("leave out --source, or {remedy}"))
+            let cause = text!("{cause} in the chosen source", "在指定的数据源中，{cause}", cause);
+            file_error(
+                &request.project,
+                cause,
+                text!("leave out --source, or {remedy}", "请去掉 --source；或者，{remedy}", remedy),
+            )
         }
         None => file_error(&request.project, cause, remedy),
     }
@@ -206,7 +235,7 @@ impl<'a> DeviceTables<'a> {
     }
 
     fn skip(&self, name: &str, Phrase(en, zh): Phrase, outputs: &mut Outputs) {
-        let reason = Text::new(format!("{NO_DATA}{en}"), format!("没有数据：{zh}"));
+        let reason = Text::new([NO_DATA.0, en].concat(), [NO_DATA.1, zh].concat());
         outputs.skipped.push(Skipped { name: name.to_owned(), device: self.device, reason });
     }
 

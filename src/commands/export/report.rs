@@ -95,9 +95,11 @@ impl Outputs {
     /// Publishes the files, unless `strict` forbids a partial result.
     pub fn finish(self, strict: bool) -> Result<Report> {
         if let Some(Warning { file, message, .. }) = self.damage().filter(|_| strict) {
-            let remedy =
-                "copy or export the capture again, or leave out --strict for a partial result";
-            return Err(file_error(Path::new(file), &message.en, remedy));
+            let remedy = text!(
+                "copy or export the capture again, or leave out --strict for a partial result",
+                "请重新拷贝或导出这份采集；去掉 --strict 可得到不完整的结果"
+            );
+            return Err(file_error(Path::new(file), message.clone(), remedy));
         }
         let partial = self.damage().is_some();
         let outputs: Vec<&Path> = self.staged.iter().map(Staged::path).collect();

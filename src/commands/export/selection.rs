@@ -9,7 +9,7 @@ use super::filter::Filter;
 use super::sheet::Sheet;
 use super::{trace, types};
 use crate::base::error::usage_error;
-use crate::base::text::Phrase;
+use crate::base::text::{Phrase, text};
 use crate::read::Capture;
 use crate::read::sources::Sources;
 
@@ -55,9 +55,12 @@ impl Selection {
                 table if tables.contains(&table) => drop(selection.tables.insert(name.clone())),
                 _ => {
                     let choices = [&[ALL, trace::NAME][..], &tables].concat().join(", ");
-                    let remedy = format!("pass one of these to --data_type: {choices}");
+                    let remedy = text!(
+                        "pass one of these to --data_type: {choices}",
+                        "--data_type 可选：{choices}"
+                    );
                     return Err(usage_error(
-                        format_args!("there is no data type {name:?}"),
+                        text!("there is no data type {name:?}", "没有名为 {name:?} 的数据类型"),
                         remedy,
                     ));
                 }

@@ -5,12 +5,12 @@ use std::io::{self, Read, Seek};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::native::{self, PerfData};
 use super::recording::Recording;
 use super::textual;
-use crate::base::error::file_error;
+use crate::base::error::{failure, file_error};
 use crate::base::process::Temporary;
 use crate::base::text::text;
 use crate::read::input::decode;
@@ -58,8 +58,12 @@ fn read_stream(mut input: impl Read, path: &Path, options: Options) -> Result<Re
         textual::read(input, path, options.event)
     } else {
         // The format keeps its index at the end, so a stream is copied to a file first.
-        let failure = "cannot keep a copy of the recording in the temporary folder (TMPDIR)";
-        let (mut file, copy) = Temporary::file().context(failure)?;
+        let (mut file, copy) = Temporary::file().map_err(|cause| {
+            failure(text!(
+                "cannot keep a copy of the recording in the temporary folder (TMPDIR): {cause}",
+                "无法把采样数据暂存到临时目录（TMPDIR）：{cause}"
+            ))
+        })?;
         io::copy(&mut input, &mut file).map_err(|cause| unreadable(path, cause))?;
         read_perf_data(copy.path(), path, options)
     }
@@ -81,8 +85,11 @@ fn read_perf_data(file: &Path, path: &Path, options: Options) -> Result<Recordin
 
 fn read_with(perf: &Path, file: &Path, path: &Path, options: Options) -> Result<Recording> {
     let script = PerfScript::start(perf, file, options).map_err(|cause| {
-        let remedy = "install perf and give its path to --perf_bin";
-        file_error(perf, format_args!("cannot run it: {cause}"), remedy)
+        let remedy = text!(
+            "install perf and give its path to --perf_bin",
+            "请安装 perf，并用 --perf_bin 指定其路径"
+        );
+        file_error(perf, text!("cannot run it: {cause}", "无法运行：{cause}"), remedy)
     });
     script?.read(path, options)
 }
@@ -112,8 +119,14 @@ impl PerfScript {
         let status = self.child.wait()?;
         let said = self.first_messages()?;
         if !status.success() {
-            let cause = format_args!("`perf script` failed ({status}): {said}");
-            let remedy = "use the version of perf that made the recording, as the file's owner";
+            let cause = text!(
+                "`perf script` failed ({status}): {said}",
+                "`perf script` 执行失败（{status}）：{said}"
+            );
+            let remedy = text!(
+                "use the version of perf that made the recording, as the file's owner",
+                "请以文件属主的身份，使用与采样时相同版本的 perf"
+            );
             return Err(file_error(path, cause, remedy));
         }
         let mut recording = recording?;

@@ -63,15 +63,25 @@ impl Recording {
         let weight = self.stacks.total().weight;
         match (&self.events.wanted, self.events.chosen()) {
             (Some(wanted), None) if !others.is_empty() => {
-                let remedy = format_args!("give --event one of: {others}");
-                return Err(file_error(&self.path, format_args!("no samples of {wanted}"), remedy));
+                let remedy = text!("give --event one of: {others}", "--event 可选：{others}");
+                return Err(file_error(
+                    &self.path,
+                    text!("no samples of {wanted}", "没有 {wanted} 的样本"),
+                    remedy,
+                ));
             }
             _ if weight == 0 => {
-                let remedy = "record while the program is busy: perf record -F 99 -g -p PID";
-                return Err(file_error(&self.path, "no samples", remedy));
+                let remedy = text!(
+                    "record while the program is busy: perf record -F 99 -g -p PID",
+                    "请在程序繁忙时采样：perf record -F 99 -g -p PID"
+                );
+                return Err(file_error(&self.path, text!("no samples", "没有样本"), remedy));
             }
             _ if weight > i64::MAX as u64 => {
-                let (cause, remedy) = ("the weights add up to over 2^63", "scale them down");
+                let (cause, remedy) = (
+                    text!("the weights add up to over 2^63", "权重之和超过了 2^63"),
+                    text!("scale them down", "请按比例缩小权重"),
+                );
                 return Err(file_error(&self.path, cause, remedy));
             }
             (None, Some(event)) if !others.is_empty() => self.warn(text!(

@@ -125,13 +125,25 @@ impl Reader {
             && count > 0
             && count - u64::from(is_cut && used > 0) >= used
         {
-            let cause = "this is not perf.data, the text of `perf script` or folded stacks";
-            let remedy = "give the file that `perf record` wrote, or the output of `perf script` \
-                          with its default fields";
+            let cause = text!(
+                "this is not perf.data, the text of `perf script` or folded stacks",
+                "这不是 perf.data、`perf script` 的输出或折叠栈"
+            );
+            let remedy = text!(
+                "give the file that `perf record` wrote, or the output of `perf script` \
+                          with its default fields",
+                "请指定 `perf record` 生成的文件，或 `perf script` 按默认字段输出的文本"
+            );
             return Err(file_error(&recording.path, cause, remedy));
         } else if is_cut {
-            let cause = "the file is truncated: it ends in the middle of a line";
-            let remedy = "copy it again, or remove the unfinished last sample";
+            let cause = text!(
+                "the file is truncated: it ends in the middle of a line",
+                "文件被截断：最后一行不完整"
+            );
+            let remedy = text!(
+                "copy it again, or remove the unfinished last sample",
+                "请重新拷贝，或删掉最后那个不完整的样本"
+            );
             return Err(file_error(&recording.path, cause, remedy));
         } else if count > 0 {
             recording.warn_of_loss(text!(

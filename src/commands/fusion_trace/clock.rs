@@ -119,7 +119,7 @@ pub fn offset_text(nanos: i64) -> String {
 }
 
 /// `+08:00`, `+8`, `UTC+8`, `UTC` or an IANA name.
-pub fn parse_zone(text: &str) -> Result<TimeZone, String> {
+pub fn parse_zone(text: &str) -> Result<TimeZone, Text> {
     let fixed = || {
         let offset = text.strip_prefix("UTC").unwrap_or(text);
         let digits = offset.strip_prefix(['+', '-'])?;
@@ -133,7 +133,12 @@ pub fn parse_zone(text: &str) -> Result<TimeZone, String> {
         Offset::from_seconds(seconds).ok().filter(|_| minutes < 60).map(TimeZone::fixed)
     };
     let zone = fixed().or_else(|| TimeZone::get(text).ok());
-    zone.ok_or_else(|| "give an offset such as +08:00, UTC, or a name such as Asia/Shanghai".into())
+    zone.ok_or_else(|| {
+        text!(
+            "give an offset such as +08:00, UTC, or a name such as Asia/Shanghai",
+            "应为 +08:00 这样的偏移、UTC，或 Asia/Shanghai 这样的时区名"
+        )
+    })
 }
 
 /// msprof's `start_info` holds the start of the capture both in local time and in epoch time.

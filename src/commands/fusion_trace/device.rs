@@ -10,6 +10,7 @@ use walkdir::WalkDir;
 
 use super::clock::recorded_zone;
 use crate::base::error::file_error;
+use crate::base::text::text;
 use crate::base::time::Span;
 use crate::model::{Core, Profile, Warning};
 use crate::read::lines::unreadable;
@@ -57,9 +58,20 @@ impl Captures {
         }
         if captures.profiles.is_empty() {
             let folder_word = crate::base::text::shell_word(folder);
-            let remedy =
-                format!("where CANN is installed, run: msprof --export=on --output={folder_word}");
-            let none = || file_error(folder, "no op_summary*.csv in it or below it", remedy);
+            let remedy = text!(
+                "where CANN is installed, run: msprof --export=on --output={folder_word}",
+                "请在装有 CANN 的环境中运行：msprof --export=on --output={folder_word}"
+            );
+            let none = || {
+                file_error(
+                    folder,
+                    text!(
+                        "no op_summary*.csv in it or below it",
+                        "该目录及其子目录中都没有 op_summary*.csv"
+                    ),
+                    remedy,
+                )
+            };
             return Err(first_failure.unwrap_or_else(none));
         }
         captures.zone = captures.profiles.iter().find_map(|(capture, _)| zone_of(capture));
@@ -94,8 +106,15 @@ impl Captures {
         for capture in read::discover(table)?.captures {
             for mut profile in read::load(&capture, LoadOptions::default())? {
                 if profile.device.unordered || !profile.device.has_tasks() {
-                    let cause = "it has no kernels with exact start times";
-                    return Err(file_error(table, cause, "use the file as msprof exported it"));
+                    let cause = text!(
+                        "it has no kernels with exact start times",
+                        "其中没有带精确开始时间的 kernel"
+                    );
+                    return Err(file_error(
+                        table,
+                        cause,
+                        text!("use the file as msprof exported it", "请使用 msprof 导出的原始文件"),
+                    ));
                 }
                 for warning in profile.warnings.drain(..) {
                     if !self.warnings.contains(&warning) {

@@ -9,7 +9,7 @@ use anyhow::{Error, Result};
 use super::clock::Clock;
 use super::line::{self, Entry, TimeError};
 use crate::base::error::file_error;
-use crate::base::text::{Text, text};
+use crate::base::text::{Phrase, Text, text};
 use crate::base::time::{Nanos, Span, Timestamp};
 use crate::model::Warning;
 use crate::read::lines::{BrokenLines, for_each_line, open_text, progress_over};
@@ -35,7 +35,10 @@ pub struct Logs<'a> {
     pub warnings: Vec<Warning>,
 }
 
-const RAISE_LEVEL: &str = "run the job with GLOG_stderrthreshold=-1, which logs the DEBUG timers";
+const RAISE_LEVEL: Phrase = Phrase(
+    "run the job with GLOG_stderrthreshold=-1, which logs the DEBUG timers",
+    "请设置 GLOG_stderrthreshold=-1 后重新运行任务，以输出 DEBUG 级别的计时日志",
+);
 
 pub fn read<'a>(paths: &[&'a Path], pipes: &'a [Pipe], clock: &Clock) -> Result<Logs<'a>> {
     let mut logs = Logs::default();
@@ -57,10 +60,7 @@ pub fn read<'a>(paths: &[&'a Path], pipes: &'a [Pipe], clock: &Clock) -> Result<
     logs.warnings.extend(without_spans.iter().map(|log| Warning::note(log.path, empty.clone())));
     let has_other_timers = pipes.iter().map(|pipe| pipe.timers.len()).sum::<usize>() > 1;
     if has_other_timers && logs.spans.iter().all(|span| span.timer == "getAndProcess") {
-        let message = text!(
-            "only getAndProcess was logged; {RAISE_LEVEL}",
-            "日志中只有 getAndProcess；运行时设置 GLOG_stderrthreshold=-1 可记录 DEBUG 级别的计时"
-        );
+        let remedy = Text::from(RAISE_LEVEL); let message = text!("only getAndProcess was logged; {remedy}", "日志中只有 getAndProcess；{remedy}", remedy);
         logs.warnings.push(Warning::note(logs.spans[0].log, message));
     }
     Ok(logs)
@@ -170,24 +170,48 @@ impl<'a, 'c> Reader<'a, 'c> {
         let lines = self.broken.listed();
         let (cause, remedy) = match self.time_error {
             Some(TimeError::UnknownPrefix) => (
-                format!("timers were seen without a known prefix (at {lines})"),
-                "use the log of an MxRec whose lines start with [MxRec][date time]",
+                text!(
+                    "timers were seen without a known prefix (at {lines})",
+                    "找到了计时日志，但无法识别其行首格式（行号 {lines}）"
+                ),
+                text!(
+                    "use the log of an MxRec whose lines start with [MxRec][date time]",
+                    "请使用每行以 [MxRec][日期 时间] 开头的 MxRec 日志"
+                ),
             ),
             Some(TimeError::ImpossibleDate) => (
-                format!("its timer lines have impossible dates (at {lines})"),
-                "an early MxRec counts months from 0; add 1 to each month, or use a later version",
+                text!(
+                    "its timer lines have impossible dates (at {lines})",
+                    "计时日志中的日期不存在（行号 {lines}）"
+                ),
+                text!(
+                    "an early MxRec counts months from 0; add 1 to each month, or use a later version",
+                    "早期版本的 MxRec 从 0 开始计月份；请把月份都加 1，或改用较新的版本"
+                ),
             ),
             None if self.broken.count > 0 => (
-                format!("its timer lines have no durations (at {lines})"),
-                "the log may be cut short; copy it again",
+                text!(
+                    "its timer lines have no durations (at {lines})",
+                    "计时日志中没有耗时（行号 {lines}）"
+                ),
+                text!("the log may be cut short; copy it again", "日志可能被截断，请重新拷贝"),
             ),
-            None if self.other_timers.is_empty() => ("no timers in this log".into(), RAISE_LEVEL),
+            None if self.other_timers.is_empty() => {
+                (text!("no timers in this log", "日志中没有计时记录"), RAISE_LEVEL.into())
+            }
             None => {
                 let others = Vec::from_iter(self.other_timers.iter().map(String::as_str));
-                let cause =
-                    format!("no timers of any pipe, only others such as {}", others.join(", "));
-                let remedy =
-                    format_args!("list them under [mxrec] in config.toml, or {RAISE_LEVEL}");
+                let others = others.join(", ");
+                let cause = text!(
+                    "no timers of any pipe, only others such as {others}",
+                    "没有属于任何 pipe 的计时项，只有 {others} 等其他计时项"
+                );
+                let raise = Text::from(RAISE_LEVEL);
+                let remedy = text!(
+                    "list them under [mxrec] in config.toml, or {raise}",
+                    "请把它们列入 config.toml 的 [mxrec]；或者，{raise}",
+                    raise
+                );
                 return file_error(self.path, cause, remedy);
             }
         };

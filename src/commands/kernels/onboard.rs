@@ -57,8 +57,11 @@ pub fn gather(all: &mut Gathered, path: &Path, files: &[InputFile], config: &Con
     match all.warnings.iter().find(|warning| warning.damage).filter(|_| all.peak.is_none()) {
         Some(it) => Err(file_error(
             Path::new(&it.file),
-            &it.message.en,
-            "no other launch is usable; copy the folder again, or run `msprof op` again",
+            it.message.clone(),
+            text!(
+                "no other launch is usable; copy the folder again, or run `msprof op` again",
+                "其他几次下发的数据也不可用；请重新拷贝该目录，或重新运行 `msprof op`"
+            ),
         )),
         None => Ok(()),
     }

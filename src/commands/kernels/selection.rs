@@ -10,7 +10,7 @@ use wildmatch::WildMatch;
 
 use super::row::{Identity, Row};
 use crate::base::error::usage_error;
-use crate::base::text::clip;
+use crate::base::text::{Text, clip, text};
 
 #[derive(Clone, Copy)]
 pub struct Filter<'a> {
@@ -72,13 +72,22 @@ impl Filter<'_> {
         let named = Vec::from_iter(ids.clone().filter(|id| self.accepts_name(id)));
         let shape = |id: &&Identity| clip(id.shapes.as_deref().unwrap_or("none"), 60);
         let (wanted, what, present): (_, _, IndexSet<String>) = match named.is_empty() {
-            true => (self.kernels, "kernels", ids.map(Identity::label).collect()),
-            false => (self.shapes, "shapes", named.iter().map(shape).collect()),
+            true => (self.kernels, text!("kernels", "kernel"), ids.map(Identity::label).collect()),
+            false => (self.shapes, text!("shapes", "shape"), named.iter().map(shape).collect()),
         };
         let listed = Vec::from_iter(present.into_iter().take(LISTED)).join("  ");
+        let (path, wanted) = (path.display(), Text::new(wanted.join(" or "), wanted.join(" 或 ")));
         Err(usage_error(
-            format_args!("no kernel in {} matches {}", path.display(), wanted.join(" or ")),
-            format_args!("* stands for any text; the costliest {what} are: {listed}"),
+            text!(
+                "no kernel in {path} matches {wanted}",
+                "{path} 中没有与 {wanted} 匹配的 kernel",
+                wanted
+            ),
+            text!(
+                "* stands for any text; the costliest {what} are: {listed}",
+                "* 可匹配任意文本；耗时最多的 {what} 有：{listed}",
+                what
+            ),
         ))
     }
 }

@@ -16,7 +16,7 @@ use crate::analysis::{
 };
 use crate::base::error::{file_error, usage_error};
 use crate::base::stats::round_to;
-use crate::base::text::{Text, ranges};
+use crate::base::text::{Text, ranges, text};
 use crate::base::time::Nanos;
 use crate::config::Config;
 use crate::digest::{Inputs, Settings};
@@ -60,8 +60,14 @@ impl Side {
         let found = read::find(path).map_err(|error| match Inputs::find(path) {
             Ok(Inputs::Digests { .. }) => file_error(
                 path,
-                "digests do not keep the calls of kernels",
-                "pass the profiles that they were made from",
+                text!(
+                    "digests do not keep the calls of kernels",
+                    "摘要中没有 kernel 的逐次调用数据"
+                ),
+                text!(
+                    "pass the profiles that they were made from",
+                    "请指定生成这些摘要的原始 profile"
+                ),
             ),
             _ => error,
         });
@@ -132,10 +138,21 @@ impl Gathered {
         let is_one_job = captures.len() == 1 || ranks.len() == captures.len();
         captures.retain(|it| filter.rank.is_none() || it.info.rank == filter.rank);
         if let Some(rank) = filter.rank.filter(|_| captures.is_empty()) {
-            let cause = format!("{} has no profile of rank {rank}", path.display());
+            let path = path.display();
+            let cause = text!(
+                "{path} has no profile of rank {rank}",
+                "{path} 中没有 rank {rank} 的 profile"
+            );
+            let ranks = ranges(&ranks);
             return Err(match ranks.is_empty() {
-                true => usage_error(cause, "it records no ranks; leave out --rank"),
-                false => usage_error(cause, format_args!("the ranks are {}", ranges(&ranks))),
+                true => usage_error(
+                    cause,
+                    text!(
+                        "it records no ranks; leave out --rank",
+                        "其中没有记录 rank，请去掉 --rank"
+                    ),
+                ),
+                false => usage_error(cause, text!("the ranks are {ranks}", "现有的 rank：{ranks}")),
             });
         }
         let progress = read::progress_over(&captures, source);
@@ -153,7 +170,7 @@ impl Gathered {
                 if profile.device.kernels.is_empty() {
                     let lack = profile.lack(Missing::KernelList);
                     self.warnings.push(Warning::damage(&profile.info.path, lack));
-                    remedy.get_or_insert(profile.remedy(Missing::KernelList).en);
+                    remedy.get_or_insert(profile.remedy(Missing::KernelList));
                     continue;
                 }
                 self.warnings.extend(profile.warnings.iter().cloned());
@@ -163,9 +180,11 @@ impl Gathered {
         match (self.calls.is_empty(), remedy, failure) {
             (false, ..) => Ok(()),
             (true, None, Some(error)) => Err(error),
-            (true, remedy, _) => {
-                Err(file_error(path, "it has no kernels that compute", remedy.unwrap_or_default()))
-            }
+            (true, remedy, _) => Err(file_error(
+                path,
+                text!("it has no kernels that compute", "其中没有计算类 kernel"),
+                remedy.unwrap_or_default(),
+            )),
         }
     }
 

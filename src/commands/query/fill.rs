@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, params_from_iter};
 
@@ -14,7 +14,7 @@ use super::statement::Usage;
 use super::tables::{
     self, Fill, Kind, Lack, RankView, ReportView, Rows, Table, lack_of_column, lack_of_table,
 };
-use super::{Request, SCRATCH_FAILED};
+use super::{Request, scratch_failed};
 use crate::base::error::usage_error;
 use crate::base::text::{Text, ranges, text};
 use crate::base::time::{Span, Timestamp};
@@ -79,16 +79,17 @@ pub fn fill(database: &Connection, request: &Request, usage: &Usage) -> Result<F
         }
     };
     if filler.ranks.is_empty() {
-        let cause = format!(
-            "there is no profile of rank {}",
-            ranges(&Vec::from_iter(request.ranks.clone()))
-        );
+        let ranks = ranges(&Vec::from_iter(request.ranks.clone()));
+        let cause = text!("there is no profile of rank {ranks}", "没有 rank {ranks} 的 profile");
         return Err(usage_error(
             cause,
-            "leave out --rank; the table `ranks` lists those that there are",
+            text!(
+                "leave out --rank; the table `ranks` lists those that there are",
+                "请去掉 --rank；现有的 rank 见 `ranks` 表"
+            ),
         ));
     }
-    filler.finish(warnings).context(SCRATCH_FAILED)
+    filler.finish(warnings).map_err(scratch_failed)
 }
 
 fn of_profile(

@@ -4,6 +4,7 @@ use rusqlite::functions::{Aggregate, Context, FunctionFlags, WindowAggregate};
 use rusqlite::{Connection, Error, Result};
 
 use crate::base::stats::quantile;
+use crate::base::text::{Text, text};
 
 pub fn register(database: &Connection) -> Result<()> {
     let flags = FunctionFlags::SQLITE_UTF8
@@ -20,19 +21,29 @@ struct Sample {
     percent: f64,
 }
 
-fn misuse(message: &str) -> Error {
-    Error::UserFunctionError(message.into())
+fn misuse(message: Text) -> Error {
+    Error::UserFunctionError(crate::base::error::pack(message).into())
 }
 
 /// Null is skipped, as by every aggregate.
 fn value(context: &Context) -> Result<Option<f64>> {
-    context.get(0).map_err(|_| misuse("median and percentile take numbers, and got text"))
+    context.get(0).map_err(|_| {
+        misuse(text!(
+            "median and percentile take numbers, and got text",
+            "median 和 percentile 只接受数字，传入的却是文本"
+        ))
+    })
 }
 
 fn percent(context: &Context) -> Result<f64> {
     let percent = if context.len() == 1 { Some(50.0) } else { context.get(1).ok() };
     let percent = percent.filter(|it| (0.0..=100.0).contains(it));
-    percent.ok_or_else(|| misuse("the second argument of percentile is a number from 0 to 100"))
+    percent.ok_or_else(|| {
+        misuse(text!(
+            "the second argument of percentile is a number from 0 to 100",
+            "percentile 的第二个参数应为 0 到 100 之间的数"
+        ))
+    })
 }
 
 impl Aggregate<Sample, Option<f64>> for Percentile {
@@ -42,7 +53,10 @@ impl Aggregate<Sample, Option<f64>> for Percentile {
 
     fn step(&self, context: &mut Context, sample: &mut Sample) -> Result<()> {
         if percent(context)? != sample.percent {
-            return Err(misuse("the second argument of percentile must be the same for all rows"));
+            return Err(misuse(text!(
+                "the second argument of percentile must be the same for all rows",
+                "percentile 的第二个参数在所有行中必须相同"
+            )));
         }
         sample.values.extend(value(context)?);
         Ok(())

@@ -20,7 +20,7 @@ mod tables;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Error, Result};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, Row};
 
@@ -29,13 +29,18 @@ pub use self::question::Question;
 pub use self::render::Answer;
 pub use self::saved::is_saved;
 use self::statement::{Usage, guard, prepare};
-use crate::base::error::usage_error;
+use crate::base::error::{failure, usage_error};
 use crate::base::table::Cell;
-use crate::base::text::{Language, escape_invalid};
+use crate::base::text::{Language, escape_invalid, text};
 use crate::digest::Settings;
 use crate::model::Warning;
 
-const SCRATCH_FAILED: &str = "cannot hold the tables; set TMPDIR to a folder with free space, or read fewer ranks with --rank";
+fn scratch_failed(cause: impl std::fmt::Display) -> Error {
+    failure(text!(
+        "cannot hold the tables; set TMPDIR to a folder with free space, or read fewer ranks with --rank: {cause}",
+        "没有空间存放这些表（{cause}）；请把 TMPDIR 设为有剩余空间的目录，或用 --rank 少读几个 rank"
+    ))
+}
 
 pub struct Request<'a> {
     pub path: &'a Path,
@@ -121,7 +126,7 @@ impl Tables {
         match (error.sqlite_error_code(), &self.file) {
             (Some(DatabaseCorrupt), Some(file)) => saved::damaged(file, error),
             (Some(CannotOpen | DiskFull | OutOfMemory | SystemIoFailure), _) => {
-                anyhow::anyhow!("{SCRATCH_FAILED}: {error}")
+                scratch_failed(error)
             }
             _ => mistakes::explain(error, &self.database, &question.sql),
         }
@@ -134,16 +139,19 @@ pub fn expanded_sql(question: &Question) -> Result<String> {
     guard(&mut database, |_, _| ())?;
     let mut statement = prepare(&database, &question.sql)?;
     question.bind(&mut statement, &[])?;
-    statement
-        .expanded_sql()
-        .ok_or_else(|| usage_error("the query is too long", "shorten its values"))
+    statement.expanded_sql().ok_or_else(|| {
+        usage_error(
+            text!("the query is too long", "查询过长"),
+            text!("shorten its values", "请缩短参数值"),
+        )
+    })
 }
 
 /// A database without a name stays in memory while it fits the cache. Beyond that, SQLite moves it
 /// to a temporary file that no other process sees, so that a large job needs no more memory.
 fn empty_tables() -> Result<Connection> {
     const CACHE_KIB: u32 = 256 << 10;
-    let database = Connection::open("").context(SCRATCH_FAILED)?;
+    let database = Connection::open("").map_err(scratch_failed)?;
     database
         .execute_batch(&format!("PRAGMA cache_size = -{CACHE_KIB}; PRAGMA journal_mode = OFF"))?;
     database.execute_batch(&String::from_iter(tables::ALL.map(tables::Table::definition)))?;

@@ -79,17 +79,24 @@ pub fn ensure_known(notes: &[Note], usage: &Usage) -> Result<()> {
         return Ok(());
     };
     let Warning { file, message, .. } = &note.warning;
-    let (cause, remedy) =
-        message.en.split_once(": ").unwrap_or((&message.en, "`inspect` says what it lacks"));
-    let damage = notes.iter().map(|it| &it.warning).find(|it| it.damage);
-    let damage = damage.map(|it| format!("\n  {}: {}", it.file, it.message.en)).unwrap_or_default();
-    let (cause, remedy) = match cause.starts_with("not collected") {
-        true => (message.en.as_str(), "`inspect` says what it has"),
-        false => (cause, remedy),
+    let damage = notes.iter().map(|it| &it.warning).find(|it| it.damage).map(Warning::text);
+    let damage = damage.map(|it| text!("\n  {it}", "\n  {it}", it)).unwrap_or_default();
+    let (cause, remedy) = match message.en.split_once(": ").zip(message.zh.split_once('：')) {
+        _ if message.en.starts_with("not collected") => (
+            message.clone(),
+            text!("`inspect` says what it has", "可用 `inspect` 查看其中有哪些数据"),
+        ),
+        Some((en, zh)) => (Text::new(en.0, zh.0), Text::new(en.1, zh.1)),
+        None => (
+            message.clone(),
+            text!("`inspect` says what it lacks", "可用 `inspect` 查看其中缺少哪些数据"),
+        ),
     };
-    Err(file_error(
-        Path::new(file),
-        format_args!("cannot fill the table {table}: {cause}{damage}"),
-        remedy,
-    ))
+    let cause = text!(
+        "cannot fill the table {table}: {cause}{damage}",
+        "无法生成 {table} 表：{cause}{damage}",
+        cause,
+        damage
+    );
+    Err(file_error(Path::new(file), cause, remedy))
 }

@@ -8,6 +8,7 @@ use rusqlite::types::Value;
 use super::named::{self, Absent, NamedQuery, Parameter, ValueKind};
 use super::origins::since_origin;
 use crate::base::error::usage_error;
+use crate::base::text::{Text, text};
 use crate::base::time::{Nanos, Timestamp};
 use crate::checks::CheckId;
 use crate::commands::clock::epoch_time;
@@ -23,7 +24,7 @@ enum Given {
     Epoch(Timestamp),
 }
 
-pub type TimeParser = fn(&str) -> Result<Nanos, &'static str>;
+pub type TimeParser = fn(&str) -> Result<Nanos, Text>;
 
 impl Question {
     /// `query` is SQL or a name, and `assignments` are `NAME=VALUE`.
@@ -31,11 +32,20 @@ impl Question {
         let mut given = IndexMap::new();
         for assignment in assignments {
             let Some((name, value)) = assignment.split_once('=') else {
-                let remedy = "write parameters as NAME=VALUE, and put SQL in quotes";
-                return Err(usage_error(format_args!("{assignment:?} is not a parameter"), remedy));
+                let remedy = text!(
+                    "write parameters as NAME=VALUE, and put SQL in quotes",
+                    "参数请写成 NAME=VALUE，SQL 请用引号括起来"
+                );
+                return Err(usage_error(
+                    text!("{assignment:?} is not a parameter", "{assignment:?} 不是参数"),
+                    remedy,
+                ));
             };
             if given.insert(name, value).is_some() {
-                return Err(usage_error(format_args!("{name} is given twice"), "give it once"));
+                return Err(usage_error(
+                    text!("{name} is given twice", "{name} 重复出现"),
+                    text!("give it once", "请只指定一次"),
+                ));
             }
         }
         if let Some(named) = named::ALL.iter().find(|it| it.name == query.replace('_', "-")) {
@@ -47,21 +57,32 @@ impl Question {
     }
 
     fn named(named: &NamedQuery, given: &IndexMap<&str, &str>, time: TimeParser) -> Result<Self> {
-        let misuse = |cause: String| usage_error(cause, format_args!("write {}", named.synopsis()));
+        let (query, synopsis) = (named.name, named.synopsis());
+        let misuse =
+            |cause: Text| usage_error(cause, text!("write {synopsis}", "写法：{synopsis}"));
         if let Some(name) =
             given.keys().find(|name| named.parameters.iter().all(|it| it.name != **name))
         {
-            return Err(misuse(format!("{} has no parameter {name:?}", named.name)));
+            return Err(misuse(text!(
+                "{query} has no parameter {name:?}",
+                "{query} 没有参数 {name:?}"
+            )));
         }
         given.get("check").map(|id| CheckId::parse(id)).transpose()?;
         let mut values = IndexMap::new();
         for &Parameter { name, kind, absent, .. } in named.parameters {
             let value = match (given.get(name).copied(), absent) {
                 (Some(text), _) | (None, Absent::Default(text)) => parse(text, kind, time)
-                    .map_err(|expected| misuse(format!("{name}={text}: {expected}")))?,
+                    .map_err(|expected| {
+                        misuse(text!(
+                            "{name}={text}: {expected}",
+                            "{name}={text}：{expected}",
+                            expected
+                        ))
+                    })?,
                 (None, Absent::Null) => Given::Plain(Value::Null),
                 (None, Absent::Refused) => {
-                    return Err(misuse(format!("{} needs {name}", named.name)));
+                    return Err(misuse(text!("{query} needs {name}", "{query} 需要参数 {name}")));
                 }
             };
             values.insert(name.to_owned(), value);
@@ -73,13 +94,19 @@ impl Question {
     pub fn check(&self, statement: &Statement) -> Result<()> {
         let names = Vec::from_iter(parameter_names(statement));
         if let Some(name) = names.iter().find(|name| !self.values.contains_key(**name)) {
-            let remedy = "write a parameter as :NAME, and add NAME=VALUE after the query";
-            return Err(usage_error(format_args!("the parameter :{name} has no value"), remedy));
+            let remedy = text!(
+                "write a parameter as :NAME, and add NAME=VALUE after the query",
+                "参数在 SQL 中写作 :NAME，并在查询之后加上 NAME=VALUE"
+            );
+            return Err(usage_error(
+                text!("the parameter :{name} has no value", "参数 :{name} 没有值"),
+                remedy,
+            ));
         }
         match self.values.keys().find(|name| !names.contains(&name.as_str())) {
             Some(name) => Err(usage_error(
-                format_args!("the query has no parameter :{name}"),
-                "use it in the query, or leave it out",
+                text!("the query has no parameter :{name}", "查询中没有参数 :{name}"),
+                text!("use it in the query, or leave it out", "请在查询中使用它，或将其去掉"),
             )),
             None => Ok(()),
         }
@@ -94,9 +121,17 @@ impl Question {
                 Given::Epoch(at) => since_origin(*at, origins)
                     .map(Nanos::micros)
                     .ok_or_else(|| {
-                        let cause =
-                            format!("{at} is an epoch time, and no capture's start is known");
-                        usage_error(cause, "give a time since the start, such as 40ms")
+                        let cause = text!(
+                            "{at} is an epoch time, and no capture's start is known",
+                            "{at} 是 Unix 时间戳，但各份采集的起始时间都未知"
+                        );
+                        usage_error(
+                            cause,
+                            text!(
+                                "give a time since the start, such as 40ms",
+                                "请使用相对于采集开始的时间，如 40ms"
+                            ),
+                        )
                     })?
                     .into(),
             };
@@ -112,7 +147,7 @@ fn parameter_names<'a>(statement: &'a Statement) -> impl Iterator<Item = &'a str
         .map(|at| statement.parameter_name(at).map_or("", |it| &it[1..]))
 }
 
-fn parse(text: &str, kind: ValueKind, time: TimeParser) -> Result<Given, &'static str> {
+fn parse(text: &str, kind: ValueKind, time: TimeParser) -> Result<Given, Text> {
     Ok(Given::Plain(match kind {
         ValueKind::Moment => match epoch_time(time(text)?) {
             Some(at) => return Ok(Given::Epoch(at)),
@@ -120,7 +155,10 @@ fn parse(text: &str, kind: ValueKind, time: TimeParser) -> Result<Given, &'stati
         },
         ValueKind::Duration => time(text)?.micros().into(),
         ValueKind::Count if text == "all" => Value::Integer(-1),
-        ValueKind::Count => text.parse::<u32>().or(Err("expected a whole number, or all"))?.into(),
+        ValueKind::Count => text
+            .parse::<u32>()
+            .or(Err(text!("expected a whole number, or all", "应为整数或 all")))?
+            .into(),
         ValueKind::Text => text.to_owned().into(),
     }))
 }

@@ -65,7 +65,7 @@ pub fn print(
     };
     match error.downcast_ref().map(kind) {
         Some(io::ErrorKind::BrokenPipe) => Ok(()),
-        Some(_) => Err(error.context("cannot write to standard output")),
+        Some(_) => Err(crate::output::console::unwritable(error)),
         None => Err(error),
     }
 }

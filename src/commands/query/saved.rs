@@ -9,7 +9,7 @@ use rusqlite::{Connection, OpenFlags, Row};
 use super::fill::Filled;
 use super::notes::Note;
 use crate::base::error::file_error;
-use crate::base::text::Text;
+use crate::base::text::{Text, text};
 use crate::base::time::{Timestamp, parse_micros};
 use crate::model::Warning;
 use crate::output::file::{Staged, ensure_apart};
@@ -35,9 +35,11 @@ pub fn is_saved(path: &Path) -> bool {
 pub fn ensure_free(path: &Path) -> Result<()> {
     ensure_apart(&[path], &[], "--save")?;
     match path.metadata().is_ok_and(|it| !it.is_file() || it.len() > 0) && !is_saved(path) {
-        true => {
-            Err(file_error(path, "it exists, and --save did not write it", "choose another name"))
-        }
+        true => Err(file_error(
+            path,
+            text!("it exists, and --save did not write it", "文件已存在，且不是由 --save 生成的"),
+            text!("choose another name", "请换一个文件名"),
+        )),
         false => Ok(()),
     }
 }
@@ -61,8 +63,8 @@ pub fn write(database: &Connection, notes: &[Note], path: &Path) -> Result<PathB
     copy().map_err(|cause| {
         file_error(
             path,
-            format_args!("cannot write: {cause}"),
-            "choose a folder that has free space",
+            text!("cannot write: {cause}", "无法写入：{cause}"),
+            text!("choose a folder that has free space", "请选择有剩余空间的目录"),
         )
     })?;
     staged.publish()
@@ -75,11 +77,17 @@ pub fn open(path: &Path) -> Result<(Connection, Filled)> {
     let version: i32 =
         database.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(damaged)?;
     if version > VERSION {
-        let cause = format!("it is of version {version}, and this release reads up to {VERSION}");
+        let cause = text!(
+            "it is of version {version}, and this release reads up to {VERSION}",
+            "文件的版本为 {version}，本程序最高支持 {VERSION}"
+        );
         return Err(file_error(
             path,
             cause,
-            "upgrade msprof-analyze, or save it again with this release",
+            text!(
+                "upgrade msprof-analyze, or save it again with this release",
+                "请升级 msprof-analyze，或用当前版本重新保存"
+            ),
         ));
     }
     let note = |row: &Row| {
@@ -106,8 +114,8 @@ pub fn open(path: &Path) -> Result<(Connection, Filled)> {
 pub fn damaged(path: &Path, cause: &rusqlite::Error) -> Error {
     file_error(
         path,
-        format_args!("cannot read the saved tables: {cause}"),
-        "write it again with --save",
+        text!("cannot read the saved tables: {cause}", "无法读取已保存的表：{cause}"),
+        text!("write it again with --save", "请用 --save 重新生成"),
     )
 }
 

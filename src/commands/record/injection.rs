@@ -10,16 +10,16 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant, SystemTime};
 use std::{env, io, thread};
 
-use anyhow::{Error, Result, ensure};
+use anyhow::{Error, Result};
 
 use super::Selection;
 use super::collect::reason_in;
 use super::locate::{self, SOURCE_CANN};
 use super::spool::format::{NOTE_EXTENSION, SPOOL_EXTENSION, setting};
 use super::spool::{Spool, files_in};
-use crate::base::error::file_error;
+use crate::base::error::{describe_io, failure, file_error, with_help};
 use crate::base::process::Temporary;
-use crate::base::text::Text;
+use crate::base::text::{Text, text};
 
 /// Empty on a platform that has no CANN.
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
@@ -33,11 +33,18 @@ const NOT_LOADED: i32 = 97;
 const PROBE_PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn ensure_supported() -> Result<()> {
-    let help = "record where CANN runs; the other subcommands read the result on any platform";
-    ensure!(
-        !LIBRARY.is_empty(),
-        "`record` needs a build for Linux with glibc, on x86-64 or AArch64\n  help: {help}"
-    );
+    if LIBRARY.is_empty() {
+        return Err(failure(with_help(
+            text!(
+                "`record` needs a build for Linux with glibc, on x86-64 or AArch64",
+                "`record` 只支持 x86-64 或 AArch64 上使用 glibc 的 Linux 版本"
+            ),
+            text!(
+                "record where CANN runs; the other subcommands read the result on any platform",
+                "请在运行 CANN 的机器上采集；其他子命令可在任意平台上读取结果"
+            ),
+        )));
+    }
     Ok(())
 }
 
@@ -64,21 +71,33 @@ impl<'a> Injection<'a> {
                     Ok(refusals) => return Ok((injection, refusals)),
                     Err(failure) => failure,
                 },
-                Err(cause) => cause.to_string(),
+                Err(cause) => describe_io(&cause),
             };
-            failures.push(format!("{}: {failure}", place.display()));
+            let place = place.display();
+            failures.push(text!("{place}: {failure}", "{place}：{failure}", failure));
         }
+        let failures = Text::clauses(failures);
         Err(file_error(
             Path::new(LIBRARY_NAME),
-            format_args!("the workload could load it from nowhere ({})", failures.join("; ")),
-            "set TMPDIR to a folder that is not mounted noexec and has no space or colon in its path",
+            text!(
+                "the workload could not load it from any folder ({failures})",
+                "无论放在哪个目录，程序都无法加载它（{failures}）",
+                failures
+            ),
+            text!(
+                "set TMPDIR to a folder that is not mounted noexec and has no space or colon in its path",
+                "请把 TMPDIR 设为未以 noexec 挂载、且路径中不含空格和冒号的目录"
+            ),
         ))
     }
 
     fn install(place: &Path, mspti: &Path, selection: &'a Selection) -> io::Result<Self> {
         let place = path::absolute(place)?;
         if !fits_preload(&place) {
-            return Err(io::Error::other("LD_PRELOAD cannot hold a space, a colon or a dollar"));
+            return Err(io::Error::other(text!(
+                "LD_PRELOAD cannot hold a space, a colon or a dollar",
+                "LD_PRELOAD 中不能有空格、冒号或 $"
+            )));
         }
         let private = Permissions::from_mode(0o700);
         let folder = Temporary::folder(|| {
@@ -139,42 +158,78 @@ impl<'a> Injection<'a> {
     }
 
     /// The outer error is msPTI's fault. The inner one is this folder's, and another may do.
-    fn probe(&self, mspti: &Path) -> Result<Result<Vec<Text>, String>> {
+    fn probe(&self, mspti: &Path) -> Result<Result<Vec<Text>, Text>> {
         let folder = self.folder.path();
         let log = folder.join("probe.log");
         let status = self.run_probe(&log).map_err(|cause| {
-            let cause = format!("cannot run it to try msPTI: {cause}");
-            file_error(Path::new(SHELL), cause, "record on a system that has this shell")
+            let cause =
+                text!("cannot run it to try msPTI: {cause}", "无法运行它来试用 msPTI：{cause}");
+            file_error(
+                Path::new(SHELL),
+                cause,
+                text!("record on a system that has this shell", "请在装有该 shell 的系统上采集"),
+            )
         })?;
         let log = String::from_utf8_lossy(&fs::read(log).unwrap_or_default()).into_owned();
         let said = log.lines().take(4).fold(String::new(), |all, line| all + "\n  | " + line);
-        let unusable = |cause: String| -> Error {
-            let cause = format!("{cause}, so the workload was not started{said}");
+        let unusable = |cause: Text| -> Error {
+            let cause = text!(
+                "{cause}, so the workload was not started{said}",
+                "{cause}，因此没有启动程序{said}",
+                cause
+            );
             file_error(mspti, cause, SOURCE_CANN)
         };
         match status {
             Some(status) if status.success() => {}
             Some(status) if status.code() == Some(NOT_LOADED) => {
-                return Ok(Err(format!("{SHELL} does not load it")));
+                return Ok(Err(text!("{SHELL} does not load it", "{SHELL} 没有加载它")));
             }
-            Some(status) => return Err(unusable(format!("loading it ends a process ({status})"))),
-            None => return Err(unusable("loading it hangs a process".into())),
+            Some(status) => {
+                return Err(unusable(text!(
+                    "loading it ends a process ({status})",
+                    "加载它会导致进程退出（{status}）"
+                )));
+            }
+            None => {
+                return Err(unusable(text!("loading it hangs a process", "加载它会导致进程卡死")));
+            }
         }
         if let Some(reason) = files_in(folder, NOTE_EXTENSION).first().and_then(|it| reason_in(it))
         {
-            return Err(unusable(format!("a trial process failed: {}", reason.en)));
+            let reason = &reason;
+            return Err(unusable(text!(
+                "a trial process failed: {reason}",
+                "试运行失败：{reason}",
+                reason
+            )));
         }
         let spools = files_in(folder, SPOOL_EXTENSION);
         let Some(Ok(mut spool)) = spools.first().map(|path| Spool::open(path)) else {
-            return Ok(Err("a trial process could not write there".into()));
+            return Ok(Err(text!(
+                "a trial process could not write there",
+                "试运行的进程无法写入该目录"
+            )));
         };
         spools.iter().try_for_each(fs::remove_file)?;
         spool.read(|_, _| Ok(()))?;
         let process = &spool.context().process;
         let refusals: Vec<Text> = process.refusals().collect();
         if let Some(first) = refusals.first().filter(|_| refusals.len() == process.feeds.len()) {
-            let cause = format!("{}, which leaves nothing to record", first.en);
-            return Err(file_error(mspti, cause, "choose other --kinds, or use a newer CANN"));
+            let first = &first;
+            let cause = text!(
+                "{first}, which leaves nothing to record",
+                "{first}，因此没有可采集的内容",
+                first
+            );
+            return Err(file_error(
+                mspti,
+                cause,
+                text!(
+                    "choose other --kinds, or use a newer CANN",
+                    "请用 --kinds 改选其他类型，或升级 CANN"
+                ),
+            ));
         }
         Ok(Ok(refusals))
     }

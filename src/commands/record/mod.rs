@@ -29,6 +29,7 @@ pub use self::run::{Request, record};
 use self::spool::files_in;
 use self::spool::format::SPOOL_EXTENSION;
 use crate::base::error::file_error;
+use crate::base::text::text;
 use crate::read::unreadable;
 
 /// The folder of one run's spools, inside its output folder, has a name that begins so.
@@ -75,8 +76,15 @@ pub fn recover(path: &Path, output: Option<&Path>) -> Result<Report> {
     }
     spools.extend(folders.iter().flat_map(|folder: &PathBuf| files_in(folder, SPOOL_EXTENSION)));
     if spools.is_empty() {
-        let remedy = "pass the output folder of an interrupted `record`; one that ends leaves none";
-        return Err(file_error(path, "there are no spools in it", remedy));
+        let remedy = text!(
+            "pass the output folder of an interrupted `record`; one that ends leaves none",
+            "请指定被中断的那次 `record` 的输出目录；正常结束的 `record` 不会留下 spool 文件"
+        );
+        return Err(file_error(
+            path,
+            text!("there are no spools in it", "其中没有 spool 文件"),
+            remedy,
+        ));
     }
     let home = if is_spool_folder(home) { parent(home) } else { home };
     let mut collection = Collection::new(output.unwrap_or(home));

@@ -18,8 +18,7 @@ use super::spool::{Spool, files_in, process_id_in};
 use super::workload::{POLL_PERIOD, Workload};
 use super::{Kind, SPOOL_FOLDER_PREFIX, Selection, locate};
 use crate::base::process::Temporary;
-use crate::base::text::shell_word;
-use crate::base::text::{Language, text};
+use crate::base::text::{Language, shell_word, text};
 use crate::model::Warning;
 use crate::output::console;
 use crate::output::file::unwritable;
@@ -141,14 +140,14 @@ fn convert_early(spools: Vec<PathBuf>, collection: &mut Collection, language: La
     for process in &collection.processes[processes..] {
         let path = process.database.display();
         let message = text!("{path} is ready; the workload goes on", "{path} 已生成；程序继续运行");
-        console::note(message.get(language));
+        console::note(&message, language);
     }
     for path in collection.unconverted[failures..].iter().map(|path| shell_word(path)) {
         let message = text!(
             "a spool could not be converted; try: msprof-analyze record --recover {path}",
             "有 spool 转换失败；请尝试：msprof-analyze record --recover {path}"
         );
-        console::warn(message.get(language));
+        console::warn(&message, language);
     }
 }
 

@@ -17,6 +17,7 @@ use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 use super::report::WorkloadExit;
 use crate::base::error::file_error;
 use crate::base::process::interrupt;
+use crate::base::text::text;
 
 const FORWARDED: [i32; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
 /// Polling needs no SIGCHLD, which whoever started us may have blocked.
@@ -36,13 +37,19 @@ impl Workload {
         let child = command.spawn().map_err(|cause| {
             let remedy = match cause.kind() {
                 ErrorKind::NotFound => {
-                    "check its name and PATH; pass the command as separate words"
+                    text!(
+                        "check its name and PATH; pass the command as separate words",
+                        "请检查命令名和 PATH；命令及其参数不要整体放在一对引号里"
+                    )
                 }
-                _ => "check that it is executable, or put its interpreter before it",
+                _ => text!(
+                    "check that it is executable, or put its interpreter before it",
+                    "请确认它有执行权限，或在前面加上解释器"
+                ),
             };
             file_error(
                 Path::new(command.get_program()),
-                format!("cannot start it: {cause}"),
+                text!("cannot start it: {cause}", "无法启动：{cause}"),
                 remedy,
             )
         })?;

@@ -17,7 +17,7 @@ use self::selector::Selector;
 use crate::analysis::replay::{PathPart, RankGraph, Trust};
 use crate::base::error::{file_error, usage_error};
 use crate::base::stats::{ratio, round_to};
-use crate::base::text::{counted, ranges};
+use crate::base::text::{ ranges, text};
 use crate::base::time::Nanos;
 use crate::checks::fixes_of_check;
 use crate::digest::{Digest, Inputs, Settings, analyse};
@@ -92,8 +92,8 @@ pub fn what_if(request: &Request) -> Result<Answer> {
     let Inputs::Profiles(found) = Inputs::find(request.path)? else {
         return Err(file_error(
             request.path,
-            "digests do not list the kernels and calls",
-            "pass the profiles",
+            text!("digests do not list the kernels and calls", "摘要中没有 kernel 和调用的明细"),
+            text!("pass the profiles", "请指定原始 profile"),
         ));
     };
     let is_job = found.captures.len() > 1;
@@ -110,17 +110,30 @@ pub fn what_if(request: &Request) -> Result<Answer> {
     let jobs = summaries.jobs();
     let job = jobs.iter().find(|job| job.ranks.len() == ranks.len().max(2));
     if job.is_none() && ranks.len() > 1 {
-        let cause = format!("its {} are not the ranks of one job", counted(ranks.len(), "profile"));
+        let count = ranks.len();
+        let cause = text!(
+            "its {count} profiles are not the ranks of one job",
+            "其中的 {count} 份 profile 不属于同一个任务"
+        );
         return Err(file_error(
             request.path,
             cause,
-            "pass one of them, or the folder of one job; `inspect` lists them",
+            text!(
+                "pass one of them, or the folder of one job; `inspect` lists them",
+                "请指定其中一份，或单个任务的目录；可用 `inspect` 列出它们"
+            ),
         ));
     }
     if ranks.iter().all(|rank| rank.steps == 0) {
-        let remedy =
-            "capture with the device's activity on; `inspect` says what this capture lacks";
-        return Err(file_error(request.path, "there is no step to replay", remedy));
+        let remedy = text!(
+            "capture with the device's activity on; `inspect` says what this capture lacks",
+            "请在采集时开启设备侧活动；可用 `inspect` 查看这份采集缺少什么"
+        );
+        return Err(file_error(
+            request.path,
+            text!("there is no step to replay", "没有可重放的 step"),
+            remedy,
+        ));
     }
     warnings.extend(job.and_then(Job::missing_ranks_warning));
     let answer = match job {
@@ -158,7 +171,7 @@ fn replay_rank(profile: &Profile, request: &Request, is_job: bool) -> Result<(Re
     });
     let replayed = Replayed {
         rank,
-        steps: analysis.steps.counted,
+        steps: analysis.steps.
         step: before.mean,
         gain: before.mean - after.mean,
         unhindered_gain: free - free_after,
@@ -172,15 +185,21 @@ fn replay_rank(profile: &Profile, request: &Request, is_job: bool) -> Result<(Re
 
 fn check_ranks(request: &Request, ranks: &[Replayed]) -> Result<()> {
     let known = BTreeSet::from_iter(ranks.iter().filter_map(|it| it.rank));
-    let absent = Vec::from_iter(request.ranks - &known);
+    let absent = ranges(&Vec::from_iter(request.ranks - &known));
     let remedy = match known.is_empty() {
-        true => "leave out --ranks: no capture here records its rank".to_owned(),
-        false => format!("the ranks are {}", ranges(&Vec::from_iter(known))),
+        true => text!(
+            "leave out --ranks: no capture here records its rank",
+            "这些采集都没有记录 rank，请去掉 --ranks"
+        ),
+        false => {
+            let known = ranges(&Vec::from_iter(known));
+            text!("the ranks are {known}", "现有的 rank：{known}")
+        }
     };
     match absent.is_empty() {
         true => Ok(()),
         false => Err(usage_error(
-            format_args!("there is no profile of rank {}", ranges(&absent)),
+            text!("there is no profile of rank {absent}", "没有 rank {absent} 的 profile"),
             remedy,
         )),
     }
@@ -234,8 +253,14 @@ fn answer_for_job(request: &Request, job: &Job, ranks: &[Replayed]) -> Result<An
         let mut own =
             fixes_of_check(check, is_chosen, &replay, &links(job), request.settings.config);
         if !own.is_empty() && change.factor != 0.0 {
-            let cause = format!("the fix of {check} cannot be made in part");
-            return Err(usage_error(cause, format_args!("use --remove check:{check}")));
+            let cause = text!(
+                "the fix of {check} cannot be made in part",
+                "{check} 的优化只能整体应用，不能按比例缩放"
+            );
+            return Err(usage_error(
+                cause,
+                text!("use --remove check:{check}", "请改用 --remove check:{check}"),
+            ));
         }
         own.retain_mut(|fix| request.ranks.is_empty() || fix.narrow(request.ranks));
         on_job.extend((!own.is_empty()).then_some(position));
@@ -262,14 +287,27 @@ fn answer_for_job(request: &Request, job: &Job, ranks: &[Replayed]) -> Result<An
 fn no_match(change: &Change, near: impl Iterator<Item = String>) -> anyhow::Error {
     let remedy = match &change.selector {
         Selector::Check(..) => {
-            "that check has no fix here; `advisor all` lists those that have".to_owned()
+            text!(
+                "that check has no fix here; `advisor all` lists those that have",
+                "该检查项在这份数据上没有优化建议；`advisor all` 会列出有建议的检查项"
+            )
         }
         Selector::Named(_, pattern) => match pattern.nearest(near) {
             near if near.is_empty() => {
-                "the capture has none of that kind; `inspect` says what it lacks".to_owned()
+                text!(
+                    "the capture has none of that kind; `inspect` says what it lacks",
+                    "采集中没有这类数据；可用 `inspect` 查看缺少什么"
+                )
             }
-            near => format!("the nearest names are {}; * stands for any text", near.join(", ")),
+            near => {
+                let near = near.join(", ");
+                text!(
+                    "the nearest names are {near}; * stands for any text",
+                    "最接近的名称有 {near}；* 可匹配任意文本"
+                )
+            }
         },
     };
-    usage_error(format_args!("{} matches nothing", change.selector), remedy)
+    let selector = &change.selector;
+    usage_error(text!("{selector} matches nothing", "{selector} 没有匹配到任何内容"), remedy)
 }

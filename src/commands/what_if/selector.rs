@@ -6,7 +6,7 @@ use anyhow::Result;
 use wildmatch::WildMatch;
 
 use crate::base::error::usage_error;
-use crate::base::text::nearest;
+use crate::base::text::{Phrase, nearest, text};
 use crate::checks::CheckId;
 
 pub struct Change {
@@ -41,7 +41,10 @@ const KINDS: [(&str, Kind); 4] = [
     ("host", Kind::Host),
     ("line", Kind::Line),
 ];
-const FORMS: &str = "a selector is kernel:GLOB, collective:GLOB, host:GLOB, line:GLOB or check:ID";
+const FORMS: Phrase = Phrase(
+    "a selector is kernel:GLOB, collective:GLOB, host:GLOB, line:GLOB or check:ID",
+    "选择器的写法为 kernel:GLOB、collective:GLOB、host:GLOB、line:GLOB 或 check:ID",
+);
 const GREATEST_FACTOR: f64 = 1000.0;
 
 impl Change {
@@ -58,10 +61,14 @@ impl Change {
         });
         let Some((selector, factor)) = parts else {
             return Err(usage_error(
-                format_args!(
-                    "--scale {text:?} does not end in a factor from 0 to {GREATEST_FACTOR}"
+                text!(
+                    "--scale {text:?} does not end in a factor from 0 to {GREATEST_FACTOR}",
+                    "--scale {text:?} 的末尾应为 0 到 {GREATEST_FACTOR} 之间的系数"
                 ),
-                "write SELECTOR=FACTOR: 'kernel:MatMul*=0.5' halves the time of those kernels",
+                text!(
+                    "write SELECTOR=FACTOR: 'kernel:MatMul*=0.5' halves the time of those kernels",
+                    "请写成 SELECTOR=FACTOR，如 'kernel:MatMul*=0.5' 表示这些 kernel 的耗时减半"
+                ),
             ));
         };
         Ok(Self { selector: Selector::parse(selector)?, factor })
@@ -79,7 +86,10 @@ impl Selector {
         }
         match KINDS.iter().find(|(name, _)| *name == kind).filter(|_| !pattern.is_empty()) {
             Some(&(_, kind)) => Ok(Self::Named(kind, Pattern::new(pattern))),
-            None => Err(usage_error(format_args!("{text:?} is not a selector"), FORMS)),
+            None => Err(usage_error(
+                text!("{text:?} is not a selector", "{text:?} 不是有效的选择器"),
+                FORMS,
+            )),
         }
     }
 }

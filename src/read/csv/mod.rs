@@ -22,7 +22,7 @@ use self::number::{Mark, Numeral};
 use super::input::{COPY_AGAIN, InputFile, Stream, peek, unreadable};
 use super::intern::{Memo, SharedNames};
 use super::limits::Limit;
-use crate::base::error::file_error;
+use crate::base::error::{describe_io, file_error};
 use crate::base::text::{counted, escape_invalid, text};
 use crate::base::time::{Nanos, Timestamp, parse_micros, parse_plain_micros};
 use crate::model::{Name, Warning};
@@ -54,13 +54,17 @@ impl CsvFile {
         let failed = |cause| unreadable(&file.path, &cause);
         let (sample, rest) = peek(file.open_text(None)?, SAMPLE_BYTES).map_err(failed)?;
         if sample.trim_ascii().is_empty() {
-            return Err(file_error(&file.path, "the file is empty", COPY_AGAIN));
+            return Err(file_error(&file.path, text!("the file is empty", "文件为空"), COPY_AGAIN));
         }
         let Some((header, dialect)) = find_header(&sample, required) else {
             let names = required.iter().map(|aliases| aliases.split('|').next().unwrap_or(aliases));
+            let names = names.collect::<Vec<_>>().join(", ");
             let cause =
-                format!("no header row has the columns {}", names.collect::<Vec<_>>().join(", "));
-            let remedy = "restore the header that the profiler wrote, and save the file as UTF-8";
+                text!("no header row has the columns {names}", "找不到包含 {names} 这些列的表头");
+            let remedy = text!(
+                "restore the header that the profiler wrote, and save the file as UTF-8",
+                "请恢复 profiler 写出的表头，并将文件保存为 UTF-8"
+            );
             return Err(file_error(&file.path, cause, remedy));
         };
         Ok(Self {
@@ -116,10 +120,14 @@ impl CsvFile {
                 }
                 Err(Rejected::Ambiguous(value)) => {
                     let line = line_of(record)?;
-                    let cause = format!(
-                        "line {line}: in {value:?}, the separator may mark decimals or thousands"
+                    let cause = text!(
+                        "line {line}: in {value:?}, the separator may mark decimals or thousands",
+                        "第 {line} 行：无法判断 {value:?} 中的分隔符是小数点还是千位分隔符"
                     );
-                    let remedy = "save the file without thousands separators, or use the profiler's original";
+                    let remedy = text!(
+                        "save the file without thousands separators, or use the profiler's original",
+                        "请在保存时去掉千位分隔符，或使用 profiler 生成的原始文件"
+                    );
                     return Err(file_error(&file.path, cause, remedy));
                 }
             }
@@ -140,7 +148,8 @@ impl CsvFile {
             if let Some(limit) = Limit::behind(&cause) {
                 return Err(limit.refuse(&file.path));
             }
-            damage.push(text!("reading stopped early: {cause}", "读取提前中止：{cause}"));
+            let cause = describe_io(&cause);
+            damage.push(text!("reading stopped early: {cause}", "读取提前中止：{cause}", cause));
         } else if let Some(line) = cut {
             damage.push(text!("the file is cut off in line {line}", "文件在第 {line} 行被截断"));
         }

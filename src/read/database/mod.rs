@@ -30,14 +30,18 @@ pub fn read(file: &InputFile, names: &SharedNames, with_memory: bool) -> Result<
     let opened = UnifiedFile::open(file, names)?;
     let source = opened.with(names);
     if !IDENTIFYING_TABLES.iter().any(|table| source.database.has(table)) {
-        let cause = format!(
-            "not a profiler database: it has none of the tables {}",
-            IDENTIFYING_TABLES.join(", ")
+        let tables = IDENTIFYING_TABLES.join(", ");
+        let cause = text!(
+            "not a profiler database: it has none of the tables {tables}",
+            "不是 profiler 的数据库：{tables} 这些表都不存在"
         );
         return Err(file_error(
             &file.path,
             cause,
-            "export the profile again, and let the export finish",
+            text!(
+                "export the profile again, and let the export finish",
+                "请重新导出 profile，并等待导出完成"
+            ),
         ));
     }
     let read_memory = || if with_memory { memory(source) } else { Memory::default() };

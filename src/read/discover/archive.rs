@@ -10,8 +10,7 @@ use zip::CompressionMethod;
 
 use super::kind::may_have_content;
 use crate::base::error::file_error;
-use crate::base::text::escape_invalid;
-use crate::base::text::text;
+use crate::base::text::{escape_invalid, text};
 use crate::model::Warning;
 use crate::read::input::{COPY_AGAIN, InputFile, Location, is_packed, peek, spill, unreadable};
 use crate::read::limits::Limit;
@@ -57,7 +56,11 @@ fn member_path(archive: &InputFile, name: &[u8]) -> PathBuf {
 
 fn zip_members(archive: &InputFile, warnings: &mut Vec<Warning>) -> Result<Vec<InputFile>> {
     let broken = |cause| {
-        file_error(&archive.path, format_args!("the archive cannot be read: {cause}"), COPY_AGAIN)
+        file_error(
+            &archive.path,
+            text!("the archive cannot be read: {cause}", "无法读取压缩包：{cause}"),
+            COPY_AGAIN,
+        )
     };
     let file = File::open(&archive.path).map_err(|cause| unreadable(&archive.path, &cause))?;
     let mut zip = zip::ZipArchive::new(BufReader::new(file)).map_err(broken)?;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::exports::{newest_export, table_name};
 use super::kind::{FileKind, is_renamed_op_summary};
-use crate::base::error::FileError;
-use crate::base::text::Text;
+use crate::base::error::{FileError, describe_in_line};
+use crate::base::text::text;
 use crate::model::{Files, Format, Info, Warning};
 use crate::read::database;
 use crate::read::input::{InputFile, LocalFile, Location};
@@ -168,14 +168,11 @@ impl Capture {
 
 /// A failure that the rest of the work survives.
 pub fn as_warning(subject: &Path, error: &anyhow::Error) -> Warning {
-    match error.downcast_ref::<FileError>() {
-        Some(FileError { path, cause, remedy }) => Warning::damage(
-            path,
-            Text::new(format!("{cause}; {remedy}"), format!("无法使用：{cause}; {remedy}")),
-        ),
-        None => {
-            Warning::damage(subject, Text::verbatim(error.to_string().replace("\n  help:", ";")))
+    match error.downcast_ref() {
+        Some(FileError { path, cause, remedy }) => {
+            Warning::damage(path, text!("{cause}; {remedy}", "{cause}；{remedy}", cause, remedy))
         }
+        None => Warning::damage(subject, describe_in_line(error)),
     }
 }
 

@@ -26,8 +26,8 @@ pub use self::kind::{FileKind, is_side_folder};
 use super::input::{InputFile, Location, peek, unreadable};
 use super::onboard;
 use super::raw::device_of;
-use crate::base::error::{file_error, usage_error};
-use crate::base::text::text;
+use crate::base::error::{about, file_error, usage_error};
+use crate::base::text::{Phrase, Text, text};
 use crate::model::Warning;
 
 pub struct Discovery {
@@ -36,7 +36,10 @@ pub struct Discovery {
     pub warnings: Vec<Warning>,
 }
 
-pub const WHAT_TO_PASS: &str = "pass a folder that the profiler wrote (*_ascend_pt, *_ascend_ms or PROF_*), a folder or archive of them, or a trace, kernel table or profiler database";
+pub const WHAT_TO_PASS: Phrase = Phrase(
+    "pass a folder that the profiler wrote (*_ascend_pt, *_ascend_ms or PROF_*), a folder or archive of them, or a trace, kernel table or profiler database",
+    "请指定 profiler 生成的目录（*_ascend_pt、*_ascend_ms 或 PROF_*）、包含这些目录的上级目录或压缩包，或单个 trace、kernel 表、profiler 数据库",
+);
 
 struct Files {
     found: Vec<Recognised>,
@@ -60,10 +63,11 @@ pub fn discover(path: &Path) -> Result<Discovery> {
 
 pub fn find(path: &Path) -> Result<Found> {
     let metadata = path.metadata().map_err(|cause| match cause.kind() {
-        ErrorKind::NotFound => usage_error(
-            format_args!("{}: no such file or folder{}", path.display(), what_exists(path)),
-            WHAT_TO_PASS,
-        ),
+        ErrorKind::NotFound => {
+            let nearby = what_exists(path);
+            let cause = text!("no such file or folder{nearby}", "文件或目录不存在{nearby}", nearby);
+            usage_error(about(path, &cause), WHAT_TO_PASS)
+        }
         _ => unreadable(path, &cause),
     })?;
     let mut warnings = Vec::new();
@@ -112,25 +116,25 @@ fn tables_beside(table: &Path) -> Result<Vec<InputFile>> {
 }
 
 /// The entries of the nearest folder above a missing path, the likeliest first.
-fn what_exists(missing: &Path) -> String {
+fn what_exists(missing: &Path) -> Text {
     const LISTED: usize = 8;
     let listing = missing.ancestors().find_map(|path| {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
         let folder = folder.unwrap_or(Path::new("."));
         Some((folder, path.file_name()?.to_string_lossy(), folder.read_dir().ok()?))
     });
-    let Some((folder, wanted, entries)) = listing else { return String::new() };
+    let Some((folder, wanted, entries)) = listing else { return Text::default() };
     let names = entries.flatten().map(|entry| entry.file_name()).filter(|name| !is_ignored(name));
     let mut names: Vec<String> = names.map(|name| name.to_string_lossy().into()).collect();
     names.sort_by_cached_key(|name| (strsim::levenshtein(name, &wanted), name.clone()));
+    let (folder, more) = (folder.display(), names.len().saturating_sub(LISTED));
+    let listed = names[..names.len() - more].join(", ");
     match names.len() {
-        0 => format!("; {} is empty", folder.display()),
-        1..=LISTED => format!("; {} holds {}", folder.display(), names.join(", ")),
-        count => format!(
-            "; {} holds {} and {} more",
-            folder.display(),
-            names[..LISTED].join(", "),
-            count - LISTED
+        0 => text!("; {folder} is empty", "；{folder} 是空目录"),
+        1..=LISTED => text!("; {folder} holds {listed}", "；{folder} 下有 {listed}"),
+        _ => text!(
+            "; {folder} holds {listed} and {more} more",
+            "；{folder} 下有 {listed}，另有 {more} 项"
         ),
     }
 }
@@ -138,16 +142,24 @@ fn what_exists(missing: &Path) -> String {
 fn nothing_found(path: &Path, warnings: &[Warning]) -> Error {
     let cause = match warnings.first() {
         Some(warning) => {
-            format!("no usable profile found; {}: {}", warning.file, warning.message.en)
+            let why = warning.text();
+            text!("no usable profile found; {why}", "没有找到可用的 profile；{why}", why)
         }
         None if path.read_dir().is_ok_and(|mut entries| entries.next().is_none()) => {
-            "no profile found: the folder is empty".into()
+            text!("no profile found: the folder is empty", "没有找到 profile：目录为空")
         }
         None => {
             let below = WalkDir::new(path).into_iter().flatten().map(walkdir::DirEntry::into_path);
-            hidden_profile(path, below).map_or("no profile found in it".into(), |folder| {
-                format!("hidden folders are not searched; pass {} itself", folder.display())
-            })
+            hidden_profile(path, below).map_or(
+                text!("no profile found in it", "其中没有找到 profile"),
+                |folder| {
+                    let folder = folder.display();
+                    text!(
+                        "hidden folders are not searched; pass {folder} itself",
+                        "不会搜索隐藏目录；请直接指定 {folder}"
+                    )
+                },
+            )
         }
     };
     file_error(path, cause, WHAT_TO_PASS)
@@ -283,7 +295,13 @@ fn given_file(file: InputFile, warnings: &mut Vec<Warning>) -> Result<Files> {
         peek(file.open_text(None)?, 4096).map_err(|cause| unreadable(&file.path, &cause))?;
     // What only resembles a profile goes to the reader, which can say what is wrong with it.
     let resembles = match head.trim_ascii_start().first() {
-        None => return Err(file_error(&file.path, "the file is empty", super::input::COPY_AGAIN)),
+        None => {
+            return Err(file_error(
+                &file.path,
+                text!("the file is empty", "文件为空"),
+                super::input::COPY_AGAIN,
+            ));
+        }
         Some(b'[') => Some(FileKind::Trace),
         _ if head.starts_with(b"SQLite") || file.plain_name().ends_with(".db") => {
             Some(FileKind::Database)
@@ -299,7 +317,10 @@ fn given_file(file: InputFile, warnings: &mut Vec<Warning>) -> Result<Files> {
         }
         _ => Err(file_error(
             &file.path,
-            "not a trace, kernel table, step table or profiler database",
+            text!(
+                "not a trace, kernel table, step table or profiler database",
+                "不是 trace、kernel 表、step 汇总表或 profiler 数据库"
+            ),
             WHAT_TO_PASS,
         )),
     }

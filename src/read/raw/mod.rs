@@ -15,8 +15,7 @@ use super::intern::SharedNames;
 use super::side_files::unsigned;
 use super::timeline::{HostTracks, Timeline, build_host, is_copy, is_hccl_name};
 use crate::base::error::file_error;
-use crate::base::text::shell_word;
-use crate::base::text::text;
+use crate::base::text::{shell_word, text};
 use crate::base::time::Nanos;
 use crate::model::{Counters, Kernel, StreamTask, SyncKind, Task, Warning};
 
@@ -39,12 +38,17 @@ pub fn decode(sides: &[Side], names: &SharedNames) -> Result<Option<Timeline>> {
     let platform =
         first.json("info.json").ok().and_then(|info| unsigned(&info["platform_version"]));
     if !platform.is_some_and(|platform| CHIPS.contains(&platform)) {
-        let cause =
-            "the capture is unparsed, and raw data is decoded only for the 910B and the 310B";
+        let cause = text!(
+            "the capture is unparsed, and raw data is decoded only for the 910B and the 310B",
+            "这份采集尚未解析，而本程序只能解码 910B 和 310B 的原始数据"
+        );
         return Err(file_error(
             folder,
             cause,
-            format_args!("where CANN is installed, run: {parse_it}"),
+            text!(
+                "where CANN is installed, run: {parse_it}",
+                "请在装有 CANN 的环境中运行：{parse_it}"
+            ),
         ));
     }
 

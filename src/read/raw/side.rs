@@ -7,6 +7,7 @@ use anyhow::{Error, Result};
 use serde_json::Value;
 
 use crate::base::error::file_error;
+use crate::base::text::text;
 use crate::base::time::Timestamp;
 use crate::read::discover::is_side_folder;
 use crate::read::input::{COPY_AGAIN, InputFile};
@@ -114,11 +115,17 @@ impl Side {
         let numbered = format!("{name}.{}", self.device.unwrap_or_default());
         let names = [name, &numbered].map(|name| self.path.join(name));
         let found = self.files.iter().find(|file| names.contains(&file.path));
-        found.ok_or_else(|| file_error(&self.path, format_args!("it has no {name}"), COPY_AGAIN))
+        found.ok_or_else(|| {
+            file_error(&self.path, text!("it has no {name}", "缺少 {name}"), COPY_AGAIN)
+        })
     }
 
     fn lacks(&self, name: &str, key: &str) -> Error {
-        file_error(&self.path, format_args!("its {name} has no valid {key}"), COPY_AGAIN)
+        file_error(
+            &self.path,
+            text!("its {name} has no valid {key}", "{name} 中缺少有效的 {key}"),
+            COPY_AGAIN,
+        )
     }
 }
 

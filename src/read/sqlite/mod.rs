@@ -13,7 +13,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use rusqlite::types::ValueRef;
 
 pub use self::field::Field;
@@ -21,7 +21,7 @@ use self::record::Picker;
 use self::schema::Table;
 use self::storage::Storage;
 use super::input::{COPY_AGAIN, InputFile};
-use crate::base::error::file_error;
+use crate::base::error::{describe, failure, file_error};
 use crate::base::text::{Text, counted, text};
 use crate::model::Warning;
 
@@ -38,8 +38,16 @@ impl Database {
         let storage = Storage::open(file)?;
         let missing_bytes = storage.missing_bytes;
         let tables = storage.connect().and_then(|it| schema::read(&it)).map_err(|cause| {
-            let cause = if missing_bytes > 0 { "it is cut off".into() } else { cause.to_string() };
-            file_error(&file.path, format_args!("the database cannot be read: {cause}"), COPY_AGAIN)
+            let cause = if missing_bytes > 0 {
+                text!("it is cut off", "文件被截断")
+            } else {
+                Text::verbatim(cause.to_string())
+            };
+            file_error(
+                &file.path,
+                text!("the database cannot be read: {cause}", "无法读取数据库：{cause}", cause),
+                COPY_AGAIN,
+            )
         })?;
         let database = Self { path: file.path.clone(), storage, tables, damage: Mutex::default() };
         if missing_bytes > 0 {
@@ -71,12 +79,14 @@ impl Database {
         let wanted = columns.map(|spellings| stored.position(spellings));
         let mut unusable = 0;
         let visit = |fields: [Field<'_>; N]| unusable += usize::from(visit(fields).is_none());
-        if let Err(cause) = self.scan(table, stored, wanted, visit) {
+        if let Err(error) = self.scan(table, stored, wanted, visit) {
+            let cause = describe(&error);
             self.note_damage(
                 table,
                 text!(
                     "table {table} cannot be read in full: {cause}",
-                    "表 {table} 无法完整读取：{cause}"
+                    "表 {table} 无法完整读取：{cause}",
+                    cause
                 ),
             );
         } else if unusable > 0 {
@@ -102,7 +112,8 @@ impl Database {
             let picker = Picker::new(&table.columns, wanted);
             let row = |id, record: &[u8]| picker.pick(id, record).map(&mut visit);
             let scanned = pages::scan(File::open(&self.storage.path)?, geometry, root, row);
-            return scanned.map_err(|page| anyhow!("page {page} is damaged"));
+            return scanned
+                .map_err(|page| failure(text!("page {page} is damaged", "第 {page} 页已损坏")));
         }
         let quoted = |position: usize| format!("\"{}\"", table.columns[position].name);
         let select = wanted.map(|position| position.map_or("NULL".to_owned(), quoted)).join(", ");
@@ -130,7 +141,11 @@ impl Database {
                 rusqlite::Error::SqlInputError { msg, .. } => msg,
                 other => other.to_string(),
             };
-            file_error(&self.path, format_args!("the database cannot be read: {cause}"), COPY_AGAIN)
+            file_error(
+                &self.path,
+                text!("the database cannot be read: {cause}", "无法读取数据库：{cause}"),
+                COPY_AGAIN,
+            )
         })?
     }
 
@@ -139,8 +154,17 @@ impl Database {
         let target = target.as_os_str().as_encoded_bytes();
         let copy = || self.storage.connect()?.execute("VACUUM INTO CAST(? AS TEXT)", [target]);
         copy().map(drop).map_err(|cause| {
-            let remedy = format_args!("make room in the output folder, or {COPY_AGAIN}");
-            file_error(&self.path, format_args!("the database cannot be copied: {cause}"), remedy)
+            let again = Text::from(COPY_AGAIN);
+            let remedy = text!(
+                "make room in the output folder, or {again}",
+                "请清理输出目录的空间；或者，{again}",
+                again
+            );
+            file_error(
+                &self.path,
+                text!("the database cannot be copied: {cause}", "无法复制数据库：{cause}"),
+                remedy,
+            )
         })
     }
 

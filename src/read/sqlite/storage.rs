@@ -10,6 +10,7 @@ use rusqlite::{Connection, OpenFlags};
 
 use crate::base::error::file_error;
 use crate::base::process::Temporary;
+use crate::base::text::text;
 use crate::read::input::{COPY_AGAIN, InputFile, LocalFile, unreadable};
 
 pub struct Storage {
@@ -69,9 +70,13 @@ impl Header {
         });
         let file_bytes = opened.map_err(|cause| unreadable(&file.path, &cause))?.len();
         let problem = match bytes.len() {
-            0 => "the file is empty",
-            _ if !bytes.starts_with(b"SQLite format 3\0") => "not a SQLite database",
-            1..100 => "the database cannot be read: it is cut off",
+            0 => text!("the file is empty", "文件为空"),
+            _ if !bytes.starts_with(b"SQLite format 3\0") => {
+                text!("not a SQLite database", "不是 SQLite 数据库")
+            }
+            1..100 => {
+                text!("the database cannot be read: it is cut off", "无法读取数据库：文件被截断")
+            }
             _ => return Ok(Self { bytes, file_bytes }),
         };
         Err(file_error(&file.path, problem, COPY_AGAIN))

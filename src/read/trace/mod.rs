@@ -21,7 +21,7 @@ use super::json::{Chunking, Events, Flaw, ScanError, Scanned, scan};
 use super::limits::Limit;
 use super::side_files::unsigned;
 use super::timeline::{Parts, Timeline};
-use crate::base::error::file_error;
+use crate::base::error::{describe_io, file_error};
 use crate::base::progress::Progress;
 use crate::base::text::{Text, counted, text};
 use crate::model::{Info, Warning};
@@ -88,7 +88,8 @@ fn losses(file: &InputFile, scanned: &Scanned, unusable: usize) -> Result<Vec<Te
         if let Some(limit) = Limit::behind(cause) {
             return Err(limit.refuse(&file.path));
         }
-        losses.push(text!("reading stopped early: {cause}", "读取提前中止：{cause}"));
+        let cause = describe_io(cause);
+        losses.push(text!("reading stopped early: {cause}", "读取提前中止：{cause}", cause));
     }
     if unusable > 0 {
         let events = counted(unusable, "event");
@@ -101,16 +102,20 @@ fn losses(file: &InputFile, scanned: &Scanned, unusable: usize) -> Result<Vec<Te
 }
 
 fn refusal(file: &InputFile, error: ScanError) -> Error {
-    let at = |offset: u64| format!("{} at byte {offset}", file.path.display());
     match error {
-        ScanError::Empty => file_error(&file.path, "the file is empty", COPY_AGAIN),
+        ScanError::Empty => {
+            file_error(&file.path, text!("the file is empty", "文件为空"), COPY_AGAIN)
+        }
         ScanError::NotATrace => file_error(
             &file.path,
-            "not a trace: expected a JSON array of events, or an object with traceEvents",
+            text!(
+                "not a trace: expected a JSON array of events, or an object with traceEvents",
+                "不是 trace：应为事件组成的 JSON 数组，或带有 traceEvents 的对象"
+            ),
             COPY_AGAIN,
         ),
         ScanError::Read(cause) => unreadable(&file.path, &cause),
-        ScanError::TooDeep { offset } => Limit::Depth.refuse(at(offset).as_ref()),
-        ScanError::TooLarge { offset } => Limit::Record.refuse(at(offset).as_ref()),
+        ScanError::TooDeep { offset } => Limit::Depth.refuse_at(&file.path, offset),
+        ScanError::TooLarge { offset } => Limit::Record.refuse_at(&file.path, offset),
     }
 }

@@ -62,7 +62,7 @@ fn envelope(message: Value, suggestion: &str, log: &Path) -> Value {
 }
 
 pub fn failure(error: &str, log: &Path) -> String {
-    let (cause, remedy) = error.split_once("\n  help: ").unwrap_or((error, ""));
+    let (cause, remedy) = crate::base::error::split_help(error);
     let line = json!({"status": "error", "code": 1, "message": {"err": cause}, "suggestion": remedy, "log_path": log.to_string_lossy()});
     format!("{line}\n")
 }

@@ -31,8 +31,12 @@ pub fn run(input: &Input) -> Result<RecipeOutput> {
     let mut own: Vec<_> = input.collectives()?.into_iter().filter_map(own_call).collect();
     if own.is_empty() {
         let ranks = ranges(&Vec::from_iter(input.ranks.keys().copied()));
-        let cause = format!("rank {id} has no collectives here");
-        return Err(usage_error(cause, format_args!("give --rank_id one of {ranks}")));
+        let cause =
+            text!("rank {id} has no collectives here", "rank {id} 在所选范围内没有通信算子");
+        return Err(usage_error(
+            cause,
+            text!("give --rank_id one of {ranks}", "--rank_id 可选：{ranks}"),
+        ));
     }
     own.sort_by_key(|(call, _)| Reverse(call.duration));
     own.truncate(input.top(10));

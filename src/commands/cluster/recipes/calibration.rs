@@ -67,15 +67,29 @@ struct Module<'a> {
 pub fn run(profiles: &mut Profiles) -> Result<RecipeOutput> {
     let options = profiles.request.options;
     let path = options.baseline.as_deref().ok_or_else(|| {
-        let remedy =
-            "give its Nsight Systems export or PyTorch trace as --baseline_profiling_path PATH";
-        usage_error("calibrate_npu_gpu needs a GPU's profile", remedy)
+        let remedy = text!(
+            "give its Nsight Systems export or PyTorch trace as --baseline_profiling_path PATH",
+            "请用 --baseline_profiling_path PATH 指定 Nsight Systems 的导出文件或 PyTorch trace"
+        );
+        usage_error(
+            text!(
+                "calibrate_npu_gpu needs a GPU's profile",
+                "calibrate_npu_gpu 需要一份 GPU 的 profile"
+            ),
+            remedy,
+        )
     })?;
     if profiles.request.step.is_some() {
-        let cause = "calibrate_npu_gpu compares whole captures, as their steps need not correspond";
+        let cause = text!(
+            "calibrate_npu_gpu compares whole captures, as their steps need not correspond",
+            "两侧的 step 未必一一对应，因此 calibrate_npu_gpu 只比对整份采集"
+        );
         return Err(usage_error(
             cause,
-            "leave out --step_id, and capture the same work on both sides",
+            text!(
+                "leave out --step_id, and capture the same work on both sides",
+                "请去掉 --step_id，并在两侧采集相同的计算过程"
+            ),
         ));
     }
     path.metadata().map_err(|cause| unreadable(path, &cause))?;
@@ -117,13 +131,17 @@ pub fn run(profiles: &mut Profiles) -> Result<RecipeOutput> {
     }
     let (alone, theirs) = (ranges(&alone), ranges(&Vec::from_iter(gpus.keys().copied())));
     if tables.is_empty() {
-        let cause = format_args!(
-            "it has no modules to compare with those of rank {alone}; its ranks are {theirs}"
+        let cause = text!(
+            "it has no modules to compare with those of rank {alone}; its ranks are {theirs}",
+            "其中没有可与 rank {alone} 比对的模块；它包含的 rank 为 {theirs}"
         );
         return Err(file_error(
             path,
             cause,
-            "mark the modules on both sides, and capture the same ranks",
+            text!(
+                "mark the modules on both sides, and capture the same ranks",
+                "请在两侧都给模块打点，并采集相同的 rank"
+            ),
         ));
     }
     profiles.warnings.extend((!alone.is_empty()).then(|| {
@@ -223,8 +241,15 @@ fn baseline(
         if gpus.get(&rank).is_none_or(is_new) {
             gpus.insert(rank, sides);
         } else if !sides.is_empty() {
-            let cause = format_args!("it has more than one capture of rank or device {rank}");
-            return Err(file_error(path, cause, "pass the profile of one run"));
+            let cause = text!(
+                "it has more than one capture of rank or device {rank}",
+                "其中 rank 或设备 {rank} 有不止一份采集"
+            );
+            return Err(file_error(
+                path,
+                cause,
+                text!("pass the profile of one run", "请指定单次运行的 profile"),
+            ));
         }
     }
     Ok(gpus)

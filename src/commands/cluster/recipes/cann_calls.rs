@@ -49,7 +49,7 @@ pub fn run(input: &Input) -> Result<RecipeOutput> {
             by_name.entry(name).or_default().push(Calls { rank, spread, durations });
         }
     }
-    input.require(!by_name.is_empty(), "CANN calls", super::SEE_INSPECT)?;
+    input.require(!by_name.is_empty(), text!("CANN calls", "CANN 接口调用"), super::SEE_INSPECT)?;
 
     let pooled =
         |ranks: &[Calls]| Spread::of(ranks.iter().flat_map(|calls| calls.durations).copied());

@@ -18,7 +18,10 @@ use crate::commands::cluster::preview::{Column, Preview, RANK, Unit};
 
 const NEED: Need = Need(
     Phrase("expert kernels (GroupedMatmul) with shapes", "带 shape 的专家 kernel（GroupedMatmul）"),
-    "profile a mixture of experts at Level1, with record_shapes=True",
+    Phrase(
+        "profile a mixture of experts at Level1, with record_shapes=True",
+        "请以 Level1 采集 MoE 模型，并设置 record_shapes=True",
+    ),
 );
 const SHOWN: [Column; 4] = [
     Column("rank", Unit::Plain, RANK),

@@ -18,8 +18,11 @@ const SHOWN: [Column; 2] = [
 pub fn run(input: &Input) -> Result<RecipeOutput> {
     let mut highest: Vec<u32> =
         input.ranks.values().filter_map(|own| own.megahertz.last().copied()).collect();
-    let remedy = "keep the trace or the database of a recent CANN";
-    input.require(!highest.is_empty(), "AI Core frequencies", remedy)?;
+    let remedy = text!(
+        "keep the trace or the database of a recent CANN",
+        "请使用较新的 CANN 采集，并保留 trace 或数据库"
+    );
+    input.require(!highest.is_empty(), text!("AI Core frequencies", "AI Core 频率数据"), remedy)?;
     highest.sort_unstable();
     let (usual, measured) = (highest[highest.len() / 2], highest.len());
     let [mut idling, mut abnormal] = [(); 2].map(|()| Table::new(["rankId", "aicoreFrequency"]));

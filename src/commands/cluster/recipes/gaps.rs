@@ -23,8 +23,14 @@ pub fn run(input: &Input) -> Result<RecipeOutput> {
     let (top, most) =
         (input.top(10), if input.step.is_some() { MAX_GAPS_OF_A_STEP } else { MAX_GAPS });
     if top > most {
-        let cause = format_args!("free_analysis lists at most {most} gaps of a rank here");
-        let remedy = "lower --top_num; `advisor all` accounts for all idle time";
+        let cause = text!(
+            "free_analysis lists at most {most} gaps of a rank here",
+            "此时 free_analysis 对每个 rank 最多列出 {most} 段空闲"
+        );
+        let remedy = text!(
+            "lower --top_num; `advisor all` accounts for all idle time",
+            "请调小 --top_num；`advisor all` 可统计全部空闲时间"
+        );
         return Err(usage_error(cause, remedy));
     }
     let gaps = input
@@ -32,8 +38,11 @@ pub fn run(input: &Input) -> Result<RecipeOutput> {
         .iter()
         .flat_map(|(&rank, own)| own.gaps.iter().take(top).map(move |gap| (rank, gap)));
     let longest = gaps.clone().min_by_key(|(_, gap)| Reverse(gap.span.duration()));
-    let remedy = "keep kernel_details.csv, the trace or the database";
-    input.require(longest.is_some(), "a timeline with gaps", remedy)?;
+    let remedy = text!(
+        "keep kernel_details.csv, the trace or the database",
+        "请保留 kernel_details.csv、trace 或数据库"
+    );
+    input.require(longest.is_some(), text!("a timeline with gaps", "含空闲段的时间线"), remedy)?;
     let mut table = Table::new(
         "rankId startTime(us) endTime(us) duration(us) pytorchIdleTime(us) cannIdleTime(us) reason"
             .split(' '),

@@ -31,8 +31,11 @@ pub fn run(input: &Input) -> Result<RecipeOutput> {
             }
         }
     }
-    let remedy = "keep kernel_details.csv, the trace or the database";
-    input.require(!by_type.is_empty(), "kernels", remedy)?;
+    let remedy = text!(
+        "keep kernel_details.csv, the trace or the database",
+        "请保留 kernel_details.csv、trace 或数据库"
+    );
+    input.require(!by_type.is_empty(), text!("kernels", "kernel"), remedy)?;
     let [overall, by_rank] = overall_and_by_rank(by_type);
     let (name, time) = (&overall[0].0[0], overall[0].1.total());
     let share =

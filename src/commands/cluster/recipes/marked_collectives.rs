@@ -18,7 +18,10 @@ use crate::read::side_files::unsigned;
 
 const NEED: Need = Need(
     Phrase("collectives, or mstx ranges around them", "通信算子或其 mstx range"),
-    "profile with mstx=True, and leave the domain `communication` on",
+    Phrase(
+        "profile with mstx=True, and leave the domain `communication` on",
+        "请在采集时设置 mstx=True，且不要关闭 `communication` 域",
+    ),
 );
 const SHOWN: [Column; 5] = [
     Column("opName", Unit::Plain, NAME),

@@ -22,7 +22,10 @@ const NEED: Need = Need(
         "mstx ranges, or marks named NAME_start and NAME_stop",
         "mstx range 或成对的 _start、_stop 打点",
     ),
-    "mark the code with torch_npu.npu.mstx, and profile with mstx=True",
+    Phrase(
+        "mark the code with torch_npu.npu.mstx, and profile with mstx=True",
+        "请用 torch_npu.npu.mstx 在代码中打点，并在采集时设置 mstx=True",
+    ),
 );
 /// Each with its table and its file.
 const LAYERS: [(&str, &str, &str); 3] = [

@@ -53,10 +53,19 @@ pub fn run(input: &Input) -> Result<RecipeOutput> {
     }
     let (what, remedy) = match input.options.kinds {
         Some(_) => (
-            "collectives in groups of these kinds",
-            "leave out --parallel_types to see the kinds; their names are in profiler_metadata.json",
+            text!("collectives in groups of these kinds", "这些类型的通信域中的通信算子"),
+            text!(
+                "leave out --parallel_types to see the kinds; their names are in profiler_metadata.json",
+                "去掉 --parallel_types 即可看到全部类型，其名称来自 profiler_metadata.json"
+            ),
         ),
-        None => ("collectives on a timeline", "keep kernel_details.csv, the trace or the database"),
+        None => (
+            text!("collectives on a timeline", "带时间线的通信算子"),
+            text!(
+                "keep kernel_details.csv, the trace or the database",
+                "请保留 kernel_details.csv、trace 或数据库"
+            ),
+        ),
     };
     input.require(worst.is_some(), what, remedy)?;
     let (exposed, share, name, rank) = worst.unwrap_or_default();

@@ -20,7 +20,10 @@ use crate::model::{Core, TaskId};
 
 const NEED: Need = Need(
     Phrase("products with FLOPs or shapes", "带 FLOPs 或 shape 的矩阵类 kernel"),
-    "profile at Level1 with record_shapes=True, or with with_flops=True and mstx=True",
+    Phrase(
+        "profile at Level1 with record_shapes=True, or with with_flops=True and mstx=True",
+        "请以 Level1 采集并设置 record_shapes=True，或同时设置 with_flops=True 和 mstx=True",
+    ),
 );
 /// In a workbook, and in the database.
 const KERNEL_HEADERS: [(&str, &str); 13] = [

@@ -183,8 +183,10 @@ pub static ALL: [Recipe; 20] = [
 ];
 
 /// A job does not know its ranks' settings, so it asks for none.
-pub const SEE_INSPECT: &str =
-    "`msprof-analyze inspect` says which file or setting each capture lacks";
+pub const SEE_INSPECT: Phrase = Phrase(
+    "`msprof-analyze inspect` says which file or setting each capture lacks",
+    "运行 `msprof-analyze inspect` 可查看各份采集缺少哪些文件或配置",
+);
 
 pub struct Options {
     pub top: Option<usize>,
@@ -200,14 +202,18 @@ pub struct Options {
 }
 
 /// What a recipe needs of a rank, and how to capture it.
-pub struct Need(Phrase, &'static str);
+pub struct Need(Phrase, Phrase);
+
+fn no_rank_has(path: &Path, what: Text, remedy: impl Into<Text>) -> anyhow::Error {
+    file_error(path, text!("no rank has {what}", "所有 rank 都没有{what}", what), remedy)
+}
 
 impl Need {
     /// An empty table would read as good news, so it is an error if all ranks lack it.
     fn check(&self, path: &Path, lacking: &[u32], ranks: usize) -> Result<Option<Warning>> {
         let (Self(what, remedy), list) = (self, ranges(lacking));
         if lacking.len() == ranks {
-            return Err(file_error(path, format_args!("no rank has {}", what.0), remedy));
+            return Err(no_rank_has(path, Text::from(*what), *remedy));
         }
         let what = Text::from(*what);
         let message = text!(
@@ -326,13 +332,13 @@ impl Input<'_> {
         // The vendor's tables list these among the kernels.
         chosen.retain(|it| job.timing(it.participants[0]).kernel_role.is_none());
         chosen.retain(|it| self.step.is_none() || job.step_id(it.participants[0]) == self.step);
-        self.require(!chosen.is_empty(), "collectives", SEE_INSPECT).map(|()| chosen)
+        self.require(!chosen.is_empty(), text!("collectives", "通信算子"), SEE_INSPECT)
+            .map(|()| chosen)
     }
 
     /// An empty table would read as good news, so missing data is an error.
-    fn require(&self, present: bool, what: &str, remedy: &str) -> Result<()> {
-        let lacking = || file_error(self.path, format_args!("no rank has {what}"), remedy);
-        present.then_some(()).ok_or_else(lacking)
+    fn require(&self, present: bool, what: Text, remedy: impl Into<Text>) -> Result<()> {
+        present.then_some(()).ok_or_else(|| no_rank_has(self.path, what, remedy))
     }
 }
 

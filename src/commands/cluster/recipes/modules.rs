@@ -16,7 +16,10 @@ use crate::commands::cluster::preview::{Column, Preview, RANK, TOTAL, Unit};
 
 pub const NEED: Need = Need(
     Phrase("kernels that can be placed in modules", "可归入模块的 kernel"),
-    "profile with with_modules=True, or put mstx ranges of the domain Module around the modules",
+    Phrase(
+        "profile with with_modules=True, or put mstx ranges of the domain Module around the modules",
+        "请在采集时设置 with_modules=True，或用 Module 域的 mstx range 包住各模块",
+    ),
 );
 pub const PARENT: Phrase = Phrase("within", "所属模块");
 pub const MODULE: Phrase = Phrase("module", "模块");

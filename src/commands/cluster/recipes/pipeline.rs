@@ -20,7 +20,10 @@ use crate::model::{PipelineSchedule, Warning};
 
 const NEED: Need = Need(
     Phrase("forward and backward passes", "前向和反向过程"),
-    "profile a training step with its kernels, or put mstx ranges named forward_step and backward_step on the stream",
+    Phrase(
+        "profile a training step with its kernels, or put mstx ranges named forward_step and backward_step on the stream",
+        "请采集包含 kernel 的训练 step，或在 stream 上添加名为 forward_step 和 backward_step 的 mstx range",
+    ),
 );
 const SHOWN: [Column; 5] = [
     Column("rank", Unit::Plain, RANK),

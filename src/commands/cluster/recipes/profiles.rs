@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use crate::analysis::Analysis;
 use crate::base::error::file_error;
+use crate::base::text::text;
 use crate::base::time::{Span, Timestamp};
 use crate::commands::cluster::rank_filter::{RankFilter, ensure_one_run};
 use crate::commands::cluster::{Export, Request};
@@ -49,9 +50,14 @@ impl Profiles<'_> {
         match if is_baseline { inputs } else { inputs.of_ranks(self.request.ranks)? } {
             Inputs::Profiles(found) => Ok(found),
             Inputs::Digests { .. } => {
+                let mode = self.request.mode.name;
                 let cause =
-                    format_args!("digests do not keep what {} needs", self.request.mode.name);
-                Err(file_error(path, cause, "pass the profiles themselves"))
+                    text!("digests do not keep what {mode} needs", "摘要中没有 {mode} 所需的数据");
+                Err(file_error(
+                    path,
+                    cause,
+                    text!("pass the profiles themselves", "请指定原始 profile"),
+                ))
             }
         }
     }

@@ -87,8 +87,14 @@ fn buckets<'a>(input: &'a Input) -> Result<BTreeMap<Key<'a>, Vec<&'a MatchedColl
         let key = (input.job.name_of(collective).op_type, collective.participants.len(), bytes);
         buckets.entry(key).or_default().push(collective);
     }
-    let remedy = "keep the trace or the database";
-    input.require(!buckets.is_empty(), "the sizes of its collectives", remedy).map(|()| buckets)
+    let remedy = text!("keep the trace or the database", "请保留 trace 或数据库");
+    input
+        .require(
+            !buckets.is_empty(),
+            text!("the sizes of its collectives", "通信算子的数据量"),
+            remedy,
+        )
+        .map(|()| buckets)
 }
 
 fn summary(worst: Option<&Line>) -> Text {

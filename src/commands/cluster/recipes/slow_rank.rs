@@ -40,8 +40,15 @@ pub fn run(input: &Input) -> Result<RecipeOutput> {
     let job = input.job;
     let mut collectives = input.collectives()?;
     collectives.retain(|it| it.participants.len() > 1);
-    let remedy = "capture the same steps on two or more ranks of a group";
-    input.require(!collectives.is_empty(), "a collective in common with another", remedy)?;
+    let remedy = text!(
+        "capture the same steps on two or more ranks of a group",
+        "请在同一通信域的至少两个 rank 上采集相同的 step"
+    );
+    input.require(
+        !collectives.is_empty(),
+        text!("a collective in common with another", "与其他 rank 共同参与的通信算子"),
+        remedy,
+    )?;
     // By rank: the waiting that it caused, and its votes.
     let (mut blame, mut voting) = (BTreeMap::<u32, (Nanos, usize)>::new(), Vec::new());
     let (origins, mut between_stages) = (origins(job), Nanos::ZERO);

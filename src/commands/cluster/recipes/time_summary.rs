@@ -102,7 +102,7 @@ fn means(lines: &[[Option<f64>; 10]]) -> [Nanos; 4] {
 
 pub fn run(input: &Input) -> Result<RecipeOutput> {
     let lines = lines(input.job, input.ranks);
-    input.require(!lines.is_empty(), "device data", super::SEE_INSPECT)?;
+    input.require(!lines.is_empty(), text!("device data", "设备侧数据"), super::SEE_INSPECT)?;
     let mut table = Table::new(["rank", "step"].into_iter().chain(METRICS));
     for (&(step, rank), values) in &lines {
         table.push(row![rank, step.unwrap_or(-1)].into_iter().chain(values.map(Cell::from)));
@@ -135,9 +135,15 @@ pub fn compare(input: &Input) -> Result<RecipeOutput> {
         differences.extend(change[0].map(|_| change));
     }
     if differences.is_empty() {
-        let remedy =
-            "capture the same ranks and steps in both, or run `compare` on one rank of each";
-        return Err(file_error(input.path, "it shares no rank and step with --bp", remedy));
+        let remedy = text!(
+            "capture the same ranks and steps in both, or run `compare` on one rank of each",
+            "请在两侧采集相同的 rank 和 step，或各取一个 rank 用 `compare` 比对"
+        );
+        return Err(file_error(
+            input.path,
+            text!("it shares no rank and step with --bp", "它与 --bp 没有相同的 rank 和 step"),
+            remedy,
+        ));
     }
     let [step, computing, exposed, free] = means(&differences).map(signed);
     let summary = text!(

@@ -5,18 +5,18 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::groups::Groups;
 use super::{TOTAL, step_label, string};
+use crate::base::error::{failure, with_help};
 use crate::base::stats::{ratio, round_to};
 use crate::base::table::{Cell, row};
+use crate::base::text::text;
 use crate::commands::cluster::destination::{Destination, TableName};
 use crate::model::tables::{Operation, OperationKey, Record};
-
-const SPOOL_FAILED: &str = "cannot use a temporary file\n  help: set TMPDIR to a folder that you can write to and that has free space";
 
 pub struct Operations {
     spool: File,
@@ -110,7 +110,9 @@ impl Operations {
                 let key = this.key(entry);
                 let head =
                     row![step_label(key.step), entry.rank, string(&key.name), string(&key.group)];
-                let parse = |json: Vec<u8>| serde_json::from_slice(&json).context(SPOOL_FAILED);
+                let parse = |json: Vec<u8>| {
+                    serde_json::from_slice(&json).map_err(|cause| spool_failed(cause.into()))
+                };
                 let whole = |tail| Ok([head.clone(), tail].concat());
                 match this.json(entry).and_then(parse) {
                     Ok(record) => of(&record).into_iter().map(whole).collect(),
@@ -136,7 +138,18 @@ impl Operations {
 }
 
 fn spool_failed(cause: std::io::Error) -> anyhow::Error {
-    anyhow::anyhow!("{}: {cause}: {SPOOL_FAILED}", std::env::temp_dir().display())
+    let folder = std::env::temp_dir();
+    let folder = folder.display();
+    failure(with_help(
+        text!(
+            "{folder}: {cause}: cannot use a temporary file",
+            "{folder}：无法使用临时文件：{cause}"
+        ),
+        text!(
+            "set TMPDIR to a folder that you can write to and that has free space",
+            "请把 TMPDIR 设为可写且有剩余空间的目录"
+        ),
+    ))
 }
 
 /// One rank's sum for each step and group.

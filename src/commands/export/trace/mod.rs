@@ -21,7 +21,7 @@ use super::report::{ExportedTrace, Outputs};
 use super::{Devices, Request, devices};
 use crate::analysis::Analysis;
 use crate::base::error::{file_error, usage_error};
-use crate::base::text::Text;
+use crate::base::text::{Text, text};
 use crate::base::time::{Nanos, Span, Timestamp};
 use crate::commands::clock::epoch_time;
 use crate::config::Config;
@@ -72,12 +72,19 @@ impl Options {
         }
         let remedy = match (ids.first(), ids.last()) {
             (Some(first), Some(last)) if ids.len() > 8 => {
-                format!("its steps run from {first} to {last}")
+                text!("its steps run from {first} to {last}", "step 的范围是 {first} 到 {last}")
             }
-            (Some(_), _) => format!("pass one of these to --step: {}", listed(ids.iter())),
-            _ => "it marks no steps; use --from and --to".to_owned(),
+            (Some(_), _) => {
+                let ids = listed(ids.iter());
+                text!("pass one of these to --step: {ids}", "--step 可选：{ids}")
+            }
+            _ => text!(
+                "it marks no steps; use --from and --to",
+                "其中没有 step 标记，请改用 --from 和 --to"
+            ),
         };
-        Err(usage_error(format_args!("{} has no such step", profile.info.path.display()), remedy))
+        let path = profile.info.path.display();
+        Err(usage_error(text!("{path} has no such step", "{path} 中没有这个 step"), remedy))
     }
 
     pub(super) fn takes_rank_of(&self, capture: &Capture) -> bool {
@@ -90,10 +97,19 @@ impl Options {
             return Ok(());
         };
         let remedy = match &known[..] {
-            [] => "leave out --rank: no capture here records its rank".to_owned(),
-            _ => format!("pass some of these to --rank: {}", listed(known.iter())),
+            [] => text!(
+                "leave out --rank: no capture here records its rank",
+                "这些采集都没有记录 rank，请去掉 --rank"
+            ),
+            _ => {
+                let known = listed(known.iter());
+                text!("pass some of these to --rank: {known}", "--rank 可选：{known}")
+            }
         };
-        Err(usage_error(format_args!("there is no capture of rank {absent}"), remedy))
+        Err(usage_error(
+            text!("there is no capture of rank {absent}", "没有 rank {absent} 的采集"),
+            remedy,
+        ))
     }
 }
 
@@ -116,8 +132,9 @@ impl<'a> TraceExport<'a> {
     pub fn new(request: &'a Request, captures: &[Sources]) -> Result<Self> {
         let (options, project) = (&request.trace, &request.project);
         if matches!(request.source, TableSource::Sqlite | TableSource::Raw) {
-            let cause = "no trace is drawn from this source alone";
-            return Err(file_error(project, cause, "leave out --source"));
+            let cause =
+                text!("no trace is drawn from this source alone", "仅凭这个数据源无法生成 trace");
+            return Err(file_error(project, cause, text!("leave out --source", "请去掉 --source")));
         }
         let mut captures: Vec<&Sources> =
             captures.iter().filter(|it| options.takes_rank_of(&it.capture)).collect();
@@ -191,8 +208,15 @@ fn listed(numbers: impl Iterator<Item = impl ToString>) -> String {
 fn compose(analysis: &Analysis, options: &Options) -> Result<DeviceLayout> {
     let profile = analysis.profile;
     if profile.device.unordered && profile.host.threads().next().is_none() {
-        let remedy = "pass a capture that has its trace, its database or its original kernel table";
-        return Err(file_error(&profile.info.path, "it has no start times to draw", remedy));
+        let remedy = text!(
+            "pass a capture that has its trace, its database or its original kernel table",
+            "请指定带有 trace、数据库或原始 kernel 表的采集"
+        );
+        return Err(file_error(
+            &profile.info.path,
+            text!("it has no start times to draw", "其中没有开始时间，无法绘制时间线"),
+            remedy,
+        ));
     }
     let (min_duration, bounds) = (options.min_duration, options.bounds(analysis)?);
     let mut layout = DeviceLayout { min_duration, bounds, ..DeviceLayout::default() };
@@ -226,10 +250,19 @@ fn write(
     if slices == 0 {
         let ends = layouts.iter().flat_map(|layout| &layout.slices).map(|slice| slice.span.end);
         let remedy = match ends.max() {
-            Some(end) => format!("choose --from and --to within its {}", end - origin),
-            None => "lower --min-duration".to_owned(),
+            Some(end) => {
+                let length = end - origin;
+                text!(
+                    "choose --from and --to within its {length}",
+                    "整份采集长 {length}，请让 --from 和 --to 落在此范围内"
+                )
+            }
+            None => text!("lower --min-duration", "请调小 --min-duration"),
         };
-        return Err(usage_error("the filters leave nothing of the trace", remedy));
+        return Err(usage_error(
+            text!("the filters leave nothing of the trace", "过滤后 trace 中没有任何事件"),
+            remedy,
+        ));
     }
     let (devices, sources) =
         origins.into_iter().map(|(device, path)| (device, path.display().to_string())).unzip();

@@ -5,6 +5,9 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
 
 use linux_perf_data::{Error, PerfFile, PerfFileReader, PerfFileRecord, PerfRecordIter};
 
+use crate::base::error::describe_io;
+use crate::base::text::Text;
+
 /// The records of a file, in time order.
 pub enum Records {
     Indexed(PerfRecordIter<BufReader<File>>),
@@ -12,22 +15,20 @@ pub enum Records {
     Piped(PerfRecordIter<WholeRecords<BufReader<File>>>),
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug)]
 pub enum PerfDataError {
-    #[error("the recording is truncated")]
     Truncated,
     /// perf was killed before it wrote the size of the data and the index.
-    #[error("the recording is truncated: `perf record` is still running or was killed")]
     Unfinished,
-    #[error("the recording is damaged: {0}")]
-    Damaged(String),
+
+    Damaged(Text),
 }
 
 impl From<io::Error> for PerfDataError {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             ErrorKind::UnexpectedEof | CUT_RECORD => Self::Truncated,
-            _ => Self::Damaged(error.to_string()),
+            _ => Self::Damaged(describe_io(&error)),
         }
     }
 }
@@ -36,7 +37,7 @@ impl From<Error> for PerfDataError {
     fn from(error: Error) -> Self {
         match error {
             Error::IoError(error) => error.into(),
-            other => Self::Damaged(other.to_string()),
+            other => Self::Damaged(Text::verbatim(other.to_string())),
         }
     }
 }

@@ -77,8 +77,14 @@ impl<'a> PerfData<'a> {
 
     pub fn read(mut self, event: Option<&str>, symfs: Option<&Path>) -> Result<Recording> {
         if self.has(SampleFormat::READ) {
-            let cause = "samples that carry counter values (the :S modifier) need perf to decode";
-            let remedy = "install perf, or give its path to --perf_bin";
+            let cause = text!(
+                "samples that carry counter values (the :S modifier) need perf to decode",
+                "带计数器值的样本（:S 修饰符）只能由 perf 解码"
+            );
+            let remedy = text!(
+                "install perf, or give its path to --perf_bin",
+                "请安装 perf，或用 --perf_bin 指定其路径"
+            );
             return Err(file_error(self.path, cause, remedy));
         }
         let mut recording = Recording::new(self.path, Kind::Samples, event);
@@ -165,8 +171,13 @@ impl<'a> PerfData<'a> {
 
 fn parse<'a>(record: &RawEventRecord<'a>) -> Result<EventRecord<'a>, PerfDataError> {
     const BUILD_ID_LENGTH: usize = 32;
-    let damaged =
-        || PerfDataError::Damaged(format!("a {:?} record is malformed", record.record_type));
+    let kind = record.record_type;
+    let damaged = || {
+        PerfDataError::Damaged(text!(
+            "a {kind:?} record is malformed",
+            "有一条 {kind:?} 记录格式错误"
+        ))
+    };
     // The parser would panic on this length.
     if record.record_type == RecordType::MMAP2
         && record.misc & PERF_RECORD_MISC_MMAP_BUILD_ID != 0
@@ -178,12 +189,31 @@ fn parse<'a>(record: &RawEventRecord<'a>) -> Result<EventRecord<'a>, PerfDataErr
 }
 
 fn explain(path: &Path, fault: PerfDataError) -> Error {
-    let remedy = match fault {
-        PerfDataError::Truncated => "copy it again, or record again with enough disk space",
-        PerfDataError::Unfinished => "stop `perf record` with Ctrl-C or SIGINT and let it finish",
-        PerfDataError::Damaged(_) => {
-            "record again; if `perf script` can read it, give its output instead"
-        }
+    let (cause, remedy) = match fault {
+        PerfDataError::Truncated => (
+            text!("the recording is truncated", "采样文件被截断"),
+            text!(
+                "copy it again, or record again with enough disk space",
+                "请重新拷贝，或在磁盘空间充足时重新采样"
+            ),
+        ),
+        PerfDataError::Unfinished => (
+            text!(
+                "the recording is truncated: `perf record` is still running or was killed",
+                "采样文件不完整：`perf record` 仍在运行，或已被强行终止"
+            ),
+            text!(
+                "stop `perf record` with Ctrl-C or SIGINT and let it finish",
+                "请用 Ctrl-C 或 SIGINT 停止 `perf record`，并等待它写完"
+            ),
+        ),
+        PerfDataError::Damaged(how) => (
+            text!("the recording is damaged: {how}", "采样文件已损坏：{how}", how),
+            text!(
+                "record again; if `perf script` can read it, give its output instead",
+                "请重新采样；如果 `perf script` 能读取该文件，也可改用它的输出"
+            ),
+        ),
     };
-    file_error(path, fault, remedy)
+    file_error(path, cause, remedy)
 }

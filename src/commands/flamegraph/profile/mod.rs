@@ -49,10 +49,17 @@ pub fn read(path: &Path, rank: Option<u32>, weight: Weight) -> Result<Recording>
     let has_frames = profile.host.has(Layer::Python) || profile.names.has_stacks();
     if !has_frames && !profile.host.has(Layer::Operator) {
         let remedy = match profile.can_collect(Missing::Stacks) {
-            true => profile.remedy(Missing::Stacks).en,
-            false => "use your framework's profiler, with with_stack=True".into(),
+            true => profile.remedy(Missing::Stacks),
+            false => text!(
+                "use your framework's profiler, with with_stack=True",
+                "请使用框架自带的 profiler，并设置 with_stack=True"
+            ),
         };
-        return Err(file_error(&profile.info.path, "it has no Python stacks or operators", remedy));
+        return Err(file_error(
+            &profile.info.path,
+            text!("it has no Python stacks or operators", "其中没有 Python 调用栈，也没有算子"),
+            remedy,
+        ));
     }
     let analysis = Analysis::new(&profile, &Config::load(None)?);
     let kind = Kind::Profile { weight, steps: analysis.steps.counted };
@@ -66,8 +73,12 @@ pub fn read(path: &Path, rank: Option<u32>, weight: Weight) -> Result<Recording>
         Weight::Idle => analysis.counted_idle().for_each(|slice| builder.idle(slice)),
     }
     if recording.stacks.total().weight == 0 {
-        let cause = format_args!("it has no {} to draw", weight.label().0);
-        let remedy = "profile both the CPU and the NPU activity, or choose another --weight";
+        let what = Text::from(weight.label());
+        let cause = text!("it has no {what} to draw", "其中没有可绘制的{what}", what);
+        let remedy = text!(
+            "profile both the CPU and the NPU activity, or choose another --weight",
+            "请同时采集 CPU 和 NPU 的活动，或换一个 --weight"
+        );
         return Err(file_error(&recording.path, cause, remedy));
     }
     if !has_frames {
@@ -95,10 +106,14 @@ fn load(path: &Path, rank: Option<u32>) -> Result<(Profile, Vec<Warning>)> {
     let Some(capture) = captures.iter().find(|c| rank.is_none() || c.info.rank == rank) else {
         let ranks = captures.iter().filter_map(|capture| Some(capture.info.rank?.to_string()));
         let remedy = match ranks.collect::<Vec<_>>().join(", ") {
-            ranks if ranks.is_empty() => "give -d the one profile to draw, without --rank".into(),
-            ranks => format!("give --rank one of: {ranks}"),
+            ranks if ranks.is_empty() => text!(
+                "give -d the one profile to draw, without --rank",
+                "请去掉 --rank，用 -d 直接指定要绘制的那份 profile"
+            ),
+            ranks => text!("give --rank one of: {ranks}", "--rank 可选：{ranks}"),
         };
-        let cause = format_args!("{}: no rank {}", path.display(), rank.unwrap_or(0));
+        let (path, rank) = (path.display(), rank.unwrap_or(0));
+        let cause = text!("{path}: no rank {rank}", "{path}：没有 rank {rank}");
         return Err(usage_error(cause, remedy));
     };
     let progress = read::progress_over(std::slice::from_ref(capture), Default::default());

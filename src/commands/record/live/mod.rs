@@ -16,7 +16,7 @@ use self::update::Monitor;
 pub use self::update::Update;
 use super::spool::format::SPOOL_EXTENSION;
 use super::spool::{Spool, files_in};
-use crate::base::error::file_error;
+use crate::base::error::{about, file_error};
 use crate::base::text::{Language, text};
 use crate::base::time::Nanos;
 use crate::output::{console, json};
@@ -32,7 +32,11 @@ impl<'a> Live<'a> {
     pub fn new(on_screen: bool, feed: Option<&'a Path>, language: Language) -> Result<Self> {
         let open = |path: &'a Path| {
             let file = File::options().create(true).append(true).open(path).map_err(|cause| {
-                file_error(path, format!("cannot write: {cause}"), "choose another --live-json")
+                file_error(
+                    path,
+                    text!("cannot write: {cause}", "无法写入：{cause}"),
+                    text!("choose another --live-json", "请为 --live-json 换一个路径"),
+                )
             });
             file.map(|file| (path, file))
         };
@@ -74,7 +78,7 @@ impl<'a> Live<'a> {
                 "the feed ends here, and the recording goes on: {cause}",
                 "实时输出到此结束，记录仍在继续：{cause}"
             );
-            console::warn(format_args!("{}: {}", path.display(), message.get(self.language)));
+            console::warn(&about(path, &message), self.language);
             self.feed = None;
         }
     }

@@ -12,6 +12,7 @@ use super::format::{
     MAX_BLOCK_BYTES, VERSION, checksum, u32_at,
 };
 use crate::base::error::file_error;
+use crate::base::text::text;
 use crate::read::unreadable;
 
 const CHUNK_BYTES: u64 = 1 << 20;
@@ -31,16 +32,24 @@ impl Blocks {
         let (mut file, mut head) = (File::open(path).map_err(failed)?, Vec::new());
         (&file).take(HEAD_BYTES as u64).read_to_end(&mut head).map_err(failed)?;
         let (cause, remedy) = match u32_at(&head, MAGIC.len()) {
-            _ if !head.iter().zip(MAGIC).all(|(&found, wanted)| found == wanted) => {
-                ("not a spool of `record`".to_owned(), "copy it again, in binary mode")
-            }
-            Some(version) if version != VERSION => (
-                format!("a spool of version {version}, and this program reads version {VERSION}"),
-                "recover it with the msprof-analyze that recorded it",
+            _ if !head.iter().zip(MAGIC).all(|(&found, wanted)| found == wanted) => (
+                text!("not a spool of `record`", "这不是 `record` 的 spool 文件"),
+                text!("copy it again, in binary mode", "请以二进制方式重新拷贝"),
             ),
-            _ if head.len() < HEAD_BYTES => {
-                ("the spool is empty".to_owned(), "check that the disk had free space")
-            }
+            Some(version) if version != VERSION => (
+                text!(
+                    "a spool of version {version}, and this program reads version {VERSION}",
+                    "spool 文件的版本为 {version}，本程序只支持版本 {VERSION}"
+                ),
+                text!(
+                    "recover it with the msprof-analyze that recorded it",
+                    "请用采集时所用版本的 msprof-analyze 恢复"
+                ),
+            ),
+            _ if head.len() < HEAD_BYTES => (
+                text!("the spool is empty", "spool 文件为空"),
+                text!("check that the disk had free space", "请检查采集时磁盘是否已满"),
+            ),
             _ => {
                 file.seek(SeekFrom::Start(HEAD_BYTES as u64)).map_err(failed)?;
                 let path = path.to_owned();

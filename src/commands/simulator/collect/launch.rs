@@ -122,8 +122,11 @@ pub struct DryRun {
 fn executable(path: &Path) -> Result<PathBuf> {
     let file = fs::metadata(path).map_err(|cause| unreadable(path, cause))?;
     if !file.is_file() || file.permissions().mode() & 0o111 == 0 {
-        let remedy = "pass the built host program that launches the kernel";
-        return Err(file_error(path, "is not an executable file", remedy));
+        let remedy = text!(
+            "pass the built host program that launches the kernel",
+            "请指定已编译好的、用于下发该 kernel 的 Host 侧程序"
+        );
+        return Err(file_error(path, text!("is not an executable file", "不是可执行文件"), remedy));
     }
     resolved(path)
 }
@@ -163,8 +166,14 @@ fn kernel_symbol(
     };
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_*|".contains(c);
     if !(1..=LONGEST_KERNEL_NAME).contains(&symbol.len()) || !symbol.chars().all(is_allowed) {
-        let cause = format!("msprof does not accept the kernel name {symbol:?}");
-        let remedy = "pass --kernel-lib, or a name of under 1024 letters, digits, _ and *";
+        let cause = text!(
+            "msprof does not accept the kernel name {symbol:?}",
+            "msprof 不接受 kernel 名 {symbol:?}"
+        );
+        let remedy = text!(
+            "pass --kernel-lib, or a name of under 1024 letters, digits, _ and *",
+            "请加上 --kernel-lib，或使用只含字母、数字、_ 和 * 且少于 1024 个字符的名称"
+        );
         return Err(usage_error(cause, remedy));
     }
     Ok((symbol, library))
@@ -192,7 +201,16 @@ fn library_path(library: Option<&Path>, soc: &Soc, warnings: &mut Warnings) -> R
     let previous = env::var_os(LIBRARY_PATH).filter(|previous| !previous.is_empty());
     folders.extend(previous.iter().flat_map(env::split_paths));
     env::join_paths(folders).map_err(|_| {
-        let cause = format!("a folder with a colon in its path cannot go into {LIBRARY_PATH}");
-        usage_error(cause, "move the kernel library or CANN to a path without one")
+        let cause = text!(
+            "a folder with a colon in its path cannot go into {LIBRARY_PATH}",
+            "路径中带冒号的目录无法加入 {LIBRARY_PATH}"
+        );
+        usage_error(
+            cause,
+            text!(
+                "move the kernel library or CANN to a path without one",
+                "请把 kernel 库或 CANN 移到不含冒号的路径下"
+            ),
+        )
     })
 }

@@ -16,6 +16,7 @@ use super::model::Warnings;
 use super::read::locate::{self, Found};
 use super::read::unreadable;
 use crate::base::error::file_error;
+use crate::base::text::text;
 
 /// What a run of the simulator left behind: at least one dump or export.
 pub struct Collected {
@@ -28,7 +29,11 @@ pub struct Collected {
 pub fn collect(launch: &Launch) -> Result<Collected> {
     let (folder, log) = (&launch.folder, launch.log());
     let unwritable = |cause| {
-        file_error(folder, format_args!("cannot write: {cause}"), "choose another --output folder")
+        file_error(
+            folder,
+            text!("cannot write: {cause}", "无法写入：{cause}"),
+            text!("choose another --output folder", "请用 --output 换一个目录"),
+        )
     };
     // msprof refuses a folder that others can write to.
     DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(unwritable)?;
@@ -36,8 +41,15 @@ pub fn collect(launch: &Launch) -> Result<Collected> {
     let mut command = launch.command();
     command.stdin(Stdio::null()).stdout(file.try_clone().map_err(unwritable)?).stderr(file);
     let status = command.status().map_err(|cause| {
-        let remedy = "source CANN's set_env.sh, or name the program with --msprof";
-        file_error(Path::new(command.get_program()), format_args!("cannot start: {cause}"), remedy)
+        let remedy = text!(
+            "source CANN's set_env.sh, or name the program with --msprof",
+            "请先 source CANN 的 set_env.sh，或用 --msprof 指定该程序"
+        );
+        file_error(
+            Path::new(command.get_program()),
+            text!("cannot start: {cause}", "无法启动：{cause}"),
+            remedy,
+        )
     })?;
 
     let text = fs::read(&log).map_err(|cause| unreadable(&log, cause))?;

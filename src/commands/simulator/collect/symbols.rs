@@ -9,6 +9,7 @@ use object::{Object, ObjectSymbol, ReadCache, SymbolKind};
 use serde::Serialize;
 
 use crate::base::error::file_error;
+use crate::base::text::text;
 use crate::commands::simulator::read::unreadable;
 
 const MOST_SUGGESTIONS: usize = 10;
@@ -68,8 +69,11 @@ impl Function {
 pub fn functions(library: &Path) -> Result<Vec<Function>> {
     let data = ReadCache::new(File::open(library).map_err(|cause| unreadable(library, cause))?);
     let file = object::File::parse(&data).map_err(|cause| {
-        let remedy = "pass the shared library (.so) or the program that holds the kernel";
-        file_error(library, format_args!("is not an ELF file: {cause}"), remedy)
+        let remedy = text!(
+            "pass the shared library (.so) or the program that holds the kernel",
+            "请指定包含该 kernel 的动态库（.so）或程序"
+        );
+        file_error(library, text!("is not an ELF file: {cause}", "不是 ELF 文件：{cause}"), remedy)
     })?;
     // A program or an object file exports little or nothing, but may have a full symbol table.
     let symbols = file.dynamic_symbols().chain(file.symbols());
@@ -101,19 +105,34 @@ pub fn look_up(library: &Path, wanted: &str) -> Result<Vec<Function>> {
     }
     let near = listed(functions.iter().filter(|f| f.resembles(wanted)).take(MOST_SUGGESTIONS));
     let remedy = if near.is_empty() {
-        "`simulator-insight symbols` with the file alone lists what it defines".to_owned()
+        text!(
+            "`simulator-insight symbols` with the file alone lists what it defines",
+            "运行 `simulator-insight symbols` 时只给出该文件，可列出其中的全部函数"
+        )
     } else {
-        format!("these come close:{near}")
+        text!("these come close:{near}", "相近的函数有：{near}")
     };
-    Err(file_error(library, format_args!("defines no function called {wanted}"), remedy))
+    Err(file_error(
+        library,
+        text!("defines no function called {wanted}", "其中没有名为 {wanted} 的函数"),
+        remedy,
+    ))
 }
 
 /// The one function called `wanted`.
 pub fn resolve(library: &Path, wanted: &str) -> Result<Function> {
     let mut found = look_up(library, wanted)?;
     if found.len() > 1 {
-        let cause = format!("{wanted} is ambiguous, with {} candidates", found.len());
-        let remedy = format!("pass a symbol or a signature as --kernel:{}", listed(found.iter()));
+        let count = found.len();
+        let cause = text!(
+            "{wanted} is ambiguous, with {count} candidates",
+            "{wanted} 有 {count} 个候选，无法确定是哪一个"
+        );
+        let found = listed(found.iter());
+        let remedy = text!(
+            "pass a symbol or a signature as --kernel:{found}",
+            "请用 --kernel 指定符号或函数签名：{found}"
+        );
         return Err(file_error(library, cause, remedy));
     }
     Ok(found.remove(0))

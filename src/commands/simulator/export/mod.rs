@@ -26,6 +26,7 @@ use crate::base::error::file_error;
 use crate::base::intervals::Intervals;
 use crate::base::stats::round_to;
 use crate::base::table::{Table, row};
+use crate::base::text::text;
 use crate::output::file::Staged;
 
 /// What one export holds.
@@ -102,9 +103,15 @@ impl Pending {
         if is_vendors_place(folder, &run.path)
             && let Some(file) = files.iter().find(|file| file.would_replace_other())
         {
-            let cause =
-                "this is where msprof puts its own export, and the file there would be lost";
-            return Err(file_error(file.path(), cause, "choose another folder with --output"));
+            let cause = text!(
+                "this is where msprof puts its own export, and the file there would be lost",
+                "这是 msprof 自身导出结果的位置，原有文件会被覆盖"
+            );
+            return Err(file_error(
+                file.path(),
+                cause,
+                text!("choose another folder with --output", "请用 --output 换一个目录"),
+            ));
         }
         self.files.extend(files);
         self.warnings.absorb(run.warnings.clone());

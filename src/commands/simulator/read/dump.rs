@@ -49,9 +49,15 @@ pub fn read(dump: &Dump, options: &Options) -> Result<Run> {
         }
     }
     if cores.iter().all(|core| core.instructions.is_empty()) {
-        let cause = "no issued instruction in the logs has a matching completion";
-        let remedy = "check that these are the simulator's own instr_popped and instr logs from \
-                      one run, and let the simulator run for longer";
+        let cause = text!(
+            "no issued instruction in the logs has a matching completion",
+            "日志中已发射的指令都找不到对应的完成记录"
+        );
+        let remedy = text!(
+            "check that these are the simulator's own instr_popped and instr logs from \
+                      one run, and let the simulator run for longer",
+            "请确认 instr_popped 和 instr 日志都由仿真器在同一次运行中生成，并让仿真多运行一段时间"
+        );
         return Err(file_error(path, cause, remedy));
     }
     report_losses(&losses, &mut warnings);
@@ -141,10 +147,12 @@ fn source_lines(
     let sites = cores.iter().flat_map(|core| &core.sites).map(|site| site.pc);
     let pcs = Vec::from_iter(sites.chain(stops).collect::<BTreeSet<u64>>());
     let resolved = elf.map_err(Into::into).and_then(|elf| dwarf::resolve(&elf, load_address, &pcs));
-    Ok(resolved.unwrap_or_else(|cause| {
+    Ok(resolved.unwrap_or_else(|error| {
+        let cause = crate::base::error::describe(&error);
         let message = text!(
             "no source lines, as {cause}; build the kernel with -g",
-            "无法关联源码行（{cause}）；请加 -g 重新编译算子"
+            "无法关联源码行（{cause}）；请加 -g 重新编译算子",
+            cause
         );
         warnings.note(&object, message);
         SourceMap::default()

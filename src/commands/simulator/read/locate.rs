@@ -9,6 +9,7 @@ use walkdir::WalkDir;
 
 use super::{totals, unreadable};
 use crate::base::error::file_error;
+use crate::base::text::{Phrase, text};
 use crate::commands::simulator::model::CoreName;
 use crate::read::onboard;
 
@@ -16,8 +17,11 @@ use crate::read::onboard;
 const DEEPEST: usize = 8;
 const TRACES: [&str; 2] = ["trace.json", "visualize_data.bin"];
 
-const EMPTY_LOGS_REMEDY: &str = "on an A5 or a 310P, set flush_level to 2 in the simulator's \
-    config.json; on an A2 or A3, collect with --dump=on";
+const EMPTY_LOGS_REMEDY: Phrase = Phrase(
+    "on an A5 or a 310P, set flush_level to 2 in the simulator's \
+    config.json; on an A2 or A3, collect with --dump=on",
+    "A5 或 310P 请把仿真器 config.json 中的 flush_level 设为 2；A2 或 A3 请在采集时加上 --dump=on",
+);
 
 pub enum Input {
     Dump(Dump),
@@ -149,8 +153,14 @@ pub fn one(path: &Path) -> Result<Input> {
     inputs.extend(found.exports.drain(..).filter(stands_alone));
     if inputs.len() > 1 {
         let paths = inputs.iter().map(|input| format!("\n    {}", input.path().display()));
-        let remedy = format!("pass one of them:{}", paths.collect::<String>());
-        return Err(file_error(path, format_args!("holds {} runs", inputs.len()), remedy));
+        let paths = paths.collect::<String>();
+        let remedy = text!("pass one of them:{paths}", "请指定其中一个：{paths}");
+        let count = inputs.len();
+        return Err(file_error(
+            path,
+            text!("holds {count} runs", "其中包含 {count} 次运行"),
+            remedy,
+        ));
     }
     inputs.pop().ok_or_else(|| found.why_no_dump(path))
 }
@@ -170,18 +180,35 @@ impl Found {
             return onboard::is_for_kernels(path);
         }
         if let Some(folder) = self.empty_dumps.first() {
-            let cause = "the instruction logs are empty, or one of the two kinds is missing";
+            let cause = text!(
+                "the instruction logs are empty, or one of the two kinds is missing",
+                "指令日志为空，或两类日志缺了一类"
+            );
             return file_error(folder, cause, EMPTY_LOGS_REMEDY);
         }
         if !self.exports.is_empty() {
-            let remedy = "`simulator-insight report` reads the export; to keep the logs of an A2 \
-                          or A3, collect with --dump=on";
-            return file_error(path, "holds an export but no simulator logs", remedy);
+            let remedy = text!(
+                "`simulator-insight report` reads the export; to keep the logs of an A2 \
+                          or A3, collect with --dump=on",
+                "导出结果可用 `simulator-insight report` 读取；如需在 A2 或 A3 上保留日志，请在采集时加上 --dump=on"
+            );
+            return file_error(
+                path,
+                text!("holds an export but no simulator logs", "其中只有导出结果，没有仿真日志"),
+                remedy,
+            );
         }
-        let remedy = "pass the OPPROF_* folder that `msprof op simulator` wrote, or the folder \
+        let remedy = text!(
+            "pass the OPPROF_* folder that `msprof op simulator` wrote, or the folder \
                       with core*instr_log.dump and core*instr_popped_log.dump; an A2 or A3 keeps \
-                      these only with --dump=on";
-        file_error(path, "found no simulator dump or export", remedy)
+                      these only with --dump=on",
+            "请指定 `msprof op simulator` 生成的 OPPROF_* 目录，或含有 core*instr_log.dump 和 core*instr_popped_log.dump 的目录；A2 和 A3 只在加上 --dump=on 时才保留这些文件"
+        );
+        file_error(
+            path,
+            text!("found no simulator dump or export", "没有找到仿真 dump 或导出结果"),
+            remedy,
+        )
     }
 }
 

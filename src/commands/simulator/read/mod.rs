@@ -19,7 +19,7 @@ use self::locate::Input;
 use super::model::{CoreKind, CoreName, Run, Warnings};
 use super::soc::{Clock, DEFAULT_MHZ, Soc};
 use crate::base::error::file_error;
-use crate::base::text::text;
+use crate::base::text::{Text, text};
 
 pub use self::dump::read as dump;
 
@@ -81,8 +81,13 @@ impl Options {
             cores.retain(|core| self.cores.iter().any(|filter| filter.admits(name(core))));
         }
         if cores.is_empty() {
-            let remedy = format!("choose among {}", present.join(", "));
-            return Err(file_error(path, "no core matches --core-id", remedy));
+            let present = present.join(", ");
+            let remedy = text!("choose among {present}", "可选：{present}");
+            return Err(file_error(
+                path,
+                text!("no core matches --core-id", "没有与 --core-id 匹配的核"),
+                remedy,
+            ));
         }
         Ok(())
     }
@@ -99,14 +104,21 @@ impl CoreFilter {
 }
 
 impl FromStr for CoreFilter {
-    type Err = &'static str;
+    type Err = Text;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let name = CoreName::parse(text).or_else(|| CoreName::parse(&format!("core{text}")));
-        name.map(Self).ok_or("expected a number or a name such as core3.veccore1")
+        name.map(Self).ok_or(text!(
+            "expected a number or a name such as core3.veccore1",
+            "应为核的编号，或 core3.veccore1 这样的名称"
+        ))
     }
 }
 
 pub(super) fn unreadable(path: &Path, cause: impl fmt::Display) -> Error {
-    file_error(path, format_args!("cannot read: {cause}"), "check the path and its permissions")
+    file_error(
+        path,
+        text!("cannot read: {cause}", "无法读取：{cause}"),
+        text!("check the path and its permissions", "请检查路径及其权限"),
+    )
 }

@@ -8,14 +8,17 @@ use anyhow::Result;
 use super::Options;
 use super::locate::file_name;
 use crate::base::error::file_error;
-use crate::base::text::text;
+use crate::base::text::{Phrase, text};
 use crate::commands::simulator::model::{CoreName, Ticks, Warnings};
 use crate::commands::simulator::pipe::Pipe;
 use crate::commands::simulator::soc::{Clock, Family, Soc};
 use crate::commands::simulator::source::{Frame, SourceMap};
 use crate::read::{CsvFile, InputFile, Rejected};
 
-const REMEDY: &str = "pass the *_instr_exe.csv of a simulator export, or better its dump";
+const REMEDY: Phrase = Phrase(
+    "pass the *_instr_exe.csv of a simulator export, or better its dump",
+    "请指定仿真导出的 *_instr_exe.csv，最好直接指定 dump",
+);
 
 pub struct Totals {
     pub path: PathBuf,
@@ -60,7 +63,11 @@ pub fn read(folder: &Path, files: &[PathBuf], options: &Options) -> Result<Total
         let mut lines = if has_lines { lines(&code, &mut warnings)? } else { Vec::new() };
         lines.retain(|(frame, ..)| source.is_own(frame));
         if instructions.is_empty() {
-            return Err(file_error(file, "has no readable row", REMEDY));
+            return Err(file_error(
+                file,
+                text!("has no readable row", "没有可读取的数据行"),
+                REMEDY,
+            ));
         }
         cores.push(CoreTotals { name, instructions, lines });
     }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::locate::file_name;
 use super::{Options, unreadable};
 use crate::base::error::file_error;
-use crate::base::text::{counted, text};
+use crate::base::text::{Phrase, counted, text};
 use crate::commands::simulator::detail;
 use crate::commands::simulator::export::blocks;
 use crate::commands::simulator::model::{
@@ -22,7 +22,10 @@ use crate::read::input::Stream;
 use crate::read::json;
 use crate::read::lines::open_text;
 
-const REMEDY: &str = "pass the trace.json or visualize_data.bin of a simulator export, or its dump";
+const REMEDY: Phrase = Phrase(
+    "pass the trace.json or visualize_data.bin of a simulator export, or its dump",
+    "请指定仿真导出的 trace.json 或 visualize_data.bin，或对应的 dump",
+);
 
 pub fn read(path: &Path, options: &Options) -> Result<Run> {
     // A core's own trace names its pipes but not its core; the folder does.
@@ -37,7 +40,13 @@ pub fn read(path: &Path, options: &Options) -> Result<Run> {
     let scanned = match json::scan(open(path)?, Default::default(), parse, absorb) {
         Ok(scanned) => scanned,
         Err(json::ScanError::Read(cause)) => return Err(unreadable(path, cause)),
-        Err(_) => return Err(file_error(path, "is no simulator trace", REMEDY)),
+        Err(_) => {
+            return Err(file_error(
+                path,
+                text!("is no simulator trace", "不是仿真器的 trace"),
+                REMEDY,
+            ));
+        }
     };
     if !scanned.flaws.is_empty() || scanned.read_error.is_some() {
         let message = text!(
@@ -47,7 +56,11 @@ pub fn read(path: &Path, options: &Options) -> Result<Run> {
         warnings.damage(path, message);
     }
     if events.cores.values().all(|(_, slices)| slices.iter().all(|s| s.kind != Kind::Instruction)) {
-        return Err(file_error(path, "holds no simulated instructions", REMEDY));
+        return Err(file_error(
+            path,
+            text!("holds no simulated instructions", "其中没有仿真指令"),
+            REMEDY,
+        ));
     }
     let count = events.unusable + events.open.len();
     if count > 0 {
@@ -83,7 +96,14 @@ fn open(path: &Path) -> Result<Stream<'static>> {
     }
     match blocks::find_trace(path).map_err(|cause| unreadable(path, cause))? {
         Some(payload) => Ok(Box::new(payload)),
-        None => Err(file_error(path, "has no timeline block, like a profile of a device", REMEDY)),
+        None => Err(file_error(
+            path,
+            text!(
+                "has no timeline block, like a profile of a device",
+                "其中没有时间线数据，可能是上板采集的结果"
+            ),
+            REMEDY,
+        )),
     }
 }
 

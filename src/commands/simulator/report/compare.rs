@@ -96,8 +96,12 @@ impl Comparison {
 
 fn span(report: &Report) -> Result<Ticks> {
     report.kernel.as_ref().map(|kernel| kernel.span_ticks).ok_or_else(|| {
-        let cause = "CSV files have no timeline to compare";
-        file_error(Path::new(&report.path), cause, "pass the dump or trace.json of this run")
+        let cause = text!("CSV files have no timeline to compare", "CSV 文件没有时间线，无法比对");
+        file_error(
+            Path::new(&report.path),
+            cause,
+            text!("pass the dump or trace.json of this run", "请指定这次运行的 dump 或 trace.json"),
+        )
     })
 }
 

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::base::error::file_error;
 use crate::base::stats::ratio;
+use crate::base::text::{Text, text};
 use crate::base::time::Span;
 use crate::commands::simulator::analysis::pipes::CoreUse;
 use crate::commands::simulator::detail;
@@ -80,14 +81,17 @@ pub struct MarkChoice {
 }
 
 impl FromStr for MarkChoice {
-    type Err = &'static str;
+    type Err = Text;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (id, pass) = text.split_once(':').unwrap_or((text, "1"));
         let id = if id.starts_with("0x") { detail::hex(id) } else { id.parse().ok() };
         let choice = id.and_then(|id| id.try_into().ok()).zip(pass.parse().ok().filter(|&p| p > 0));
         let choice = choice.map(|(id, pass)| Self { id, pass });
-        choice.ok_or("expected a mark's id, or its id and which pass through it, such as 1:3")
+        choice.ok_or(text!(
+            "expected a mark's id, or its id and which pass through it, such as 1:3",
+            "应为打点的 ID，或“ID:第几次经过”，如 1:3"
+        ))
     }
 }
 
@@ -102,16 +106,21 @@ pub fn windows(run: &Run, mark: Option<MarkChoice>) -> Result<Vec<(&Core, Span)>
         Some((core, chosen.region.span()))
     }));
     if windows.is_empty() {
-        let known =
-            Vec::from_iter(marks(run).iter().map(|m| format!("{}:1 to {0}:{}", m.id, m.passes)));
-        let remedy = if known.is_empty() {
-            "put TRACE_START and TRACE_STOP in the kernel, and build with -DASCENDC_TRACE_ON".into()
+        let span = |to| {
+            Vec::from_iter(marks(run).iter().map(|m| format!("{}:1 {to} {0}:{}", m.id, m.passes)))
+        };
+        let known = Text::new(span("to").join(", "), span("到").join("、"));
+        let remedy = if known.en.is_empty() {
+            text!(
+                "put TRACE_START and TRACE_STOP in the kernel, and build with -DASCENDC_TRACE_ON",
+                "请在 kernel 中加入 TRACE_START 和 TRACE_STOP，并加上 -DASCENDC_TRACE_ON 编译"
+            )
         } else {
-            format!("choose among {}", known.join(", "))
+            text!("choose among {known}", "可选：{known}", known)
         };
         return Err(file_error(
             &run.path,
-            format_args!("has no pass {pass} through mark {id}"),
+            text!("has no pass {pass} through mark {id}", "没有第 {pass} 次经过打点 {id} 的记录"),
             remedy,
         ));
     }

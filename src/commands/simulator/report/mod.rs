@@ -29,6 +29,7 @@ use super::model::{CoreName, Format, Run, Warnings};
 use super::read::Loaded;
 use super::soc::Clock;
 use crate::base::error::file_error;
+use crate::base::text::text;
 
 pub const SCHEMA_VERSION: u32 = 1;
 
@@ -77,8 +78,15 @@ impl Report {
         match loaded {
             Loaded::Timeline(run) => Self::of_run(run, mark),
             Loaded::Totals(totals) if mark.is_some() => {
-                let remedy = "pass the dump or trace.json, or leave out --mark";
-                Err(file_error(&totals.path, "CSV files do not tell when a mark ran", remedy))
+                let remedy = text!(
+                    "pass the dump or trace.json, or leave out --mark",
+                    "请指定 dump 或 trace.json，或去掉 --mark"
+                );
+                Err(file_error(
+                    &totals.path,
+                    text!("CSV files do not tell when a mark ran", "CSV 文件没有记录打点的时刻"),
+                    remedy,
+                ))
             }
             Loaded::Totals(totals) => Ok(Self {
                 totals: Some(totals::Summary::of(totals)),

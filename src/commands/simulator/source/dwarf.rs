@@ -7,18 +7,22 @@ use std::borrow::Cow;
 
 use addr2line::Context;
 use addr2line::gimli::{self, DwarfSections, EndianSlice, RelocateReader, RunTimeEndian};
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use object::{
     Object, ObjectKind, ObjectSection, ObjectSymbol, RelocationTarget, SectionIndex, SectionKind,
 };
 use rustc_hash::FxHashMap;
 
 use super::{Frame, SourceMap};
+use crate::base::error::failure;
+use crate::base::text::text;
 
 /// The stacks of `pcs`, for an ELF file loaded at `load_address`.
 pub fn resolve(elf: &[u8], load_address: u64, pcs: &[u64]) -> Result<SourceMap> {
     let file = object::File::parse(elf)?;
-    ensure!(file.section_by_name(".debug_line").is_some(), "it has no debug_line section");
+    if file.section_by_name(".debug_line").is_none() {
+        return Err(failure(text!("it has no debug_line section", "没有 debug_line 段")));
+    }
     let bases = code_addresses(&file);
     let sections = DwarfSections::load(|id| load_section(&file, id.name(), &bases))?;
     let endian = if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
@@ -38,7 +42,12 @@ pub fn resolve(elf: &[u8], load_address: u64, pcs: &[u64]) -> Result<SourceMap> 
         }
         map.insert(pc, stack);
     }
-    ensure!(!map.is_empty(), "its debug_line section covers none of the executed addresses");
+    if map.is_empty() {
+        return Err(failure(text!(
+            "its debug_line section covers none of the executed addresses",
+            "debug_line 段没有覆盖任何执行过的地址"
+        )));
+    }
     Ok(map)
 }
 
