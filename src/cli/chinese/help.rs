@@ -92,6 +92,7 @@ mod tests {
     use clap::CommandFactory;
 
     use super::*;
+    use crate::base::text::is_han;
 
     #[test]
     fn every_text_has_its_chinese_and_every_translation_is_used() {
@@ -100,9 +101,7 @@ mod tests {
         let mut missing = BTreeSet::new();
         translate(crate::cli::Cli::command(), &mut |english| {
             match look_up(&table, english) {
-                Some((key, chinese)) if chinese.contains(|c| ('一'..='鿿').contains(&c)) => {
-                    unused.remove(&key)
-                }
+                Some((key, chinese)) if chinese.contains(is_han) => unused.remove(&key),
                 _ => missing.insert(english.to_owned()),
             };
             String::new()

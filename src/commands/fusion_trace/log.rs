@@ -60,7 +60,12 @@ pub fn read<'a>(paths: &[&'a Path], pipes: &'a [Pipe], clock: &Clock) -> Result<
     logs.warnings.extend(without_spans.iter().map(|log| Warning::note(log.path, empty.clone())));
     let has_other_timers = pipes.iter().map(|pipe| pipe.timers.len()).sum::<usize>() > 1;
     if has_other_timers && logs.spans.iter().all(|span| span.timer == "getAndProcess") {
-        let remedy = Text::from(RAISE_LEVEL); let message = text!("only getAndProcess was logged; {remedy}", "日志中只有 getAndProcess；{remedy}", remedy);
+        let remedy = Text::from(RAISE_LEVEL);
+        let message = text!(
+            "only getAndProcess was logged; {remedy}",
+            "日志中只有 getAndProcess；{remedy}",
+            remedy
+        );
         logs.warnings.push(Warning::note(logs.spans[0].log, message));
     }
     Ok(logs)

@@ -17,7 +17,7 @@ use self::selector::Selector;
 use crate::analysis::replay::{PathPart, RankGraph, Trust};
 use crate::base::error::{file_error, usage_error};
 use crate::base::stats::{ratio, round_to};
-use crate::base::text::{ ranges, text};
+use crate::base::text::{ranges, text};
 use crate::base::time::Nanos;
 use crate::checks::fixes_of_check;
 use crate::digest::{Digest, Inputs, Settings, analyse};
@@ -171,7 +171,7 @@ fn replay_rank(profile: &Profile, request: &Request, is_job: bool) -> Result<(Re
     });
     let replayed = Replayed {
         rank,
-        steps: analysis.steps.
+        steps: analysis.steps.counted,
         step: before.mean,
         gain: before.mean - after.mean,
         unhindered_gain: free - free_after,

@@ -105,7 +105,7 @@ fn paths_that_the_loader_cannot_take_are_worked_around() {
 
     let nowhere = trial.path("my cann: 9");
     record(&trial.with("TMPDIR", nowhere.display()))
-        .assert_fails(1, &["from nowhere", "set TMPDIR"]);
+        .assert_fails(1, &["from any folder", "set TMPDIR"]);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::core_logs::{self, Loss, Losses, ParsedCore};
 use super::locate::{CoreLogs, Dump};
 use super::{Options, unreadable};
-use crate::base::error::file_error;
+use crate::base::error::{self, file_error};
 use crate::base::progress::Progress;
 use crate::base::text::{Text, counted, text};
 use crate::commands::simulator::detail;
@@ -147,8 +147,8 @@ fn source_lines(
     let sites = cores.iter().flat_map(|core| &core.sites).map(|site| site.pc);
     let pcs = Vec::from_iter(sites.chain(stops).collect::<BTreeSet<u64>>());
     let resolved = elf.map_err(Into::into).and_then(|elf| dwarf::resolve(&elf, load_address, &pcs));
-    Ok(resolved.unwrap_or_else(|error| {
-        let cause = crate::base::error::describe(&error);
+    Ok(resolved.unwrap_or_else(|cause| {
+        let cause = error::describe(&cause);
         let message = text!(
             "no source lines, as {cause}; build the kernel with -g",
             "无法关联源码行（{cause}）；请加 -g 重新编译算子",
