@@ -89,7 +89,7 @@ pub fn reason_in(path: &Path) -> Option<Text> {
         }
         (note::REFUSED, code) => {
             let why = result_meaning(code);
-            text!("msPTI refuses to start ({why})", "msPTI 拒绝启动（{why}）")
+            text!("msPTI refuses to start ({why})", "msPTI 拒绝启动（{why}）", why)
         }
         _ => return None,
     })

@@ -5,6 +5,8 @@ use std::fmt;
 use clap::ValueEnum;
 use serde::Serialize;
 
+use crate::base::text::{Text, text};
+
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, schemars::JsonSchema, ValueEnum,
 )]
@@ -90,14 +92,17 @@ pub const DATA_TYPES: [(u32, &str, u64); 17] = [
 ];
 
 /// What a result code of msPTI means.
-pub fn result_meaning(code: u32) -> String {
+pub fn result_meaning(code: u32) -> Text {
     let meaning = match code {
-        1 => "invalid parameter, as from a CANN too old to have it",
-        2 => "it has a subscriber already",
-        4 => "device offline",
-        6 => "libmspti.so is not in LD_PRELOAD",
-        999 => "internal error",
-        _ => return format!("result {code}"),
+        1 => text!(
+            "invalid parameter, as from a CANN too old to have it",
+            "参数无效，可能是 CANN 版本过旧，不支持该功能"
+        ),
+        2 => text!("it has a subscriber already", "已有其他订阅者"),
+        4 => text!("device offline", "设备离线"),
+        6 => text!("libmspti.so is not in LD_PRELOAD", "LD_PRELOAD 中没有 libmspti.so"),
+        999 => text!("internal error", "内部错误"),
+        _ => return text!("result {code}", "返回码 {code}"),
     };
-    format!("result {code}: {meaning}")
+    text!("result {code}: {meaning}", "返回码 {code}：{meaning}", meaning)
 }

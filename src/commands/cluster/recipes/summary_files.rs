@@ -67,7 +67,7 @@ pub fn run(profiles: &mut Profiles) -> Result<RecipeOutput> {
         let folder = profiles.mirror(&capture.info.path).join("ASCEND_PROFILER_OUTPUT");
         profiles.warnings.extend(capture.warnings.clone());
         let (sources, mut steps) = (Sources::new(capture, choice, false), BTreeSet::new());
-        let table = |name| sheet(name, &sources, *sources.devices.first()?, None).ok();
+        let table = |name| sheet(name, &sources, *sources.devices.first()?).ok();
         let kernels =
             table("kernel_details").map(|it| kernels(it, &folder, request.step, &mut steps));
         let calls = table("api_statistic").map(|it| calls(it, &folder));

@@ -54,7 +54,7 @@ impl Process {
     pub fn refusals(&self) -> impl Iterator<Item = Text> {
         self.feeds.iter().filter(|(_, result)| **result != 0).map(|(feed, &result)| {
             let why = result_meaning(result);
-            text!("msPTI refuses {feed} ({why})", "msPTI 拒绝开启 {feed}（{why}）")
+            text!("msPTI refuses {feed} ({why})", "msPTI 拒绝开启 {feed}（{why}）", why)
         })
     }
 
