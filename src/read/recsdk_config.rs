@@ -211,7 +211,7 @@ mod tests {
             ("[mxrec]", "no timers"),
         ] {
             let (cause, _) = Config::parse(content, &mut |_| {}).unwrap_err();
-            assert!(cause.contains(expected), "{cause}");
+            assert!(cause.en.contains(expected), "{cause:?}");
         }
     }
 }
