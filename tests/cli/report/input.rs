@@ -63,7 +63,7 @@ fn a_tooltip_goes_with_escape_and_with_its_piece_and_the_keyboard_reads_the_step
 
 #[test]
 fn a_long_shape_opens_and_breaks_only_between_numbers() {
-    let shapes = vec!["4096,151936,128"; 9].join(";");
+    let shapes = ["4096,151936,128"; 9].join(";");
     let written = Written::of(&Job::steps(1, |job, _| {
         job.run("my::op", &Kernel::vector("Concat", 900.0).shapes(&shapes, "4096"));
     }));
