@@ -5,6 +5,7 @@
 //! command line, in process. `docs/architecture.md` describes the modules behind it.
 
 #![deny(unsafe_code)]
+#![warn(clippy::disallowed_macros, clippy::disallowed_methods)]
 
 mod analysis;
 mod base;
