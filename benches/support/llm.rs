@@ -32,8 +32,14 @@ pub fn write(table: &Path, folder: &Path, kernels: usize) -> Result<()> {
         let event = format!(r#""name": "process_name", "pid": {pid}, "tid": 0"#);
         write!(trace, r#"{{"ph": "M", {event}, "args": {{"name": "{name}"}}}}, "#)?;
     }
-    let mut slice = |(pid, tid): (u32, u32), cat: &str, name: &str, at: f64, length: f64, args: &str| {
-        let what = format!(r#""ph": "X", "name": "{name}", "pid": {pid}, "tid": {tid}, "cat": "{cat}""#);
+    let mut slice = |(pid, tid): (u32, u32),
+                     cat: &str,
+                     name: &str,
+                     at: f64,
+                     length: f64,
+                     args: &str| {
+        let what =
+            format!(r#""ph": "X", "name": "{name}", "pid": {pid}, "tid": {tid}, "cat": "{cat}""#);
         write!(trace, r#"{{{what}, "ts": "{at:.3}", "dur": {length:.3}, "args": {{{args}}}}}, "#)
     };
     let (mut id, mut host) = (0, 0.0_f64);
@@ -42,11 +48,13 @@ pub fn write(table: &Path, folder: &Path, kernels: usize) -> Result<()> {
         slice((1, 1), "cpu_op", &format!("ProfilerStep#{step}"), begin, period, "")?;
         for row in &rows {
             let asked = host.max(begin + number(row, start)? - first) + 1.0;
-            let (at, length) = (begin + 500.0 + number(row, start)? - first, number(row, duration)?);
+            let (at, length) =
+                (begin + 500.0 + number(row, start)? - first, number(row, duration)?);
             // The host runs ahead, so a launch must be quick enough for a run of short kernels.
             let unit = ((at - asked) / 200.0).clamp(0.01, 1.0);
             (id, host) = (id + 1, asked + 8.0 * unit);
-            let (queued, link) = (format!(r#""correlation_id": {id}"#), format!(r#""connection_id": {id}"#));
+            let (queued, link) =
+                (format!(r#""correlation_id": {id}"#), format!(r#""connection_id": {id}"#));
             let call = row[name].split('_').next().unwrap_or_default();
             let dims = format!(r#""Input Dims": "{}""#, row[shapes].trim_matches('"'));
             let operator = format!("aten::{}", row[op_type].to_lowercase());

@@ -11,7 +11,7 @@ use crate::commands::demo;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Where to put the folders `slow`, `fixed`, `server-slow` and `server-fixed`
+    /// Where to put the profiles' folders
     #[arg(value_name = "DIR")]
     folder: PathBuf,
     #[command(flatten)]

@@ -72,7 +72,7 @@ enum Command {
     Export(export::Arguments),
     /// Profile an unmodified program through msPTI, and watch it live
     Record(Box<record::Arguments>),
-    /// Write two small constructed profiles to try the other subcommands on
+    /// Write small constructed profiles, each before and after a fix, to try the other subcommands on
     Demo(demo::Arguments),
     /// Show how to switch on completion with the Tab key
     AutoCompletion(integration::Completion),

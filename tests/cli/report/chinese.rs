@@ -19,7 +19,7 @@ const ENGLISH: &str = r#"
     for (const name of ["title", "aria-label", "placeholder"]) {
       document.querySelectorAll(`[${name}]`).forEach((it) => texts.push(it.getAttribute(name)));
     }
-    [...new Set(texts.filter((it) => /(?<![\w.:\/-])[A-Za-z][a-z']*,? [a-z']+,? [a-z']{2,}(?![\w.:\/-]*[_=(])/.test(it.replace(/msprof-analyze .*/, ""))))]
+    [...new Set(texts.filter((it) => /(?<![\w.:\/-])[A-Za-z][a-z']*,? [a-z']+,? [a-z']{2,}(?![\w.:\/-]*[_=(])/.test(it.replace(/(msprof-analyze |void |\w+::).*/, ""))))]
 "#;
 
 #[test]
