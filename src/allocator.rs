@@ -1,22 +1,55 @@
 //! The binary's allocator.
 //!
 //! mimalloc takes about a fifth off a run. It copies a list that grows, though, and keeps the old
-//! one for a while, which for the lists of a large trace adds a third to the peak memory. The
-//! system grows those in place and takes them back at once, so they go there. And a run that needs
-//! such a block is one whose peak matters, so from then on mimalloc keeps nothing spare.
+//! one for a while, which for the lists of a large trace adds a third to the peak memory. So each
+//! of those is a mapping of its own, which grows in place and is given back at once. And a run that
+//! needs such a block is one whose peak matters, so from then on mimalloc keeps nothing spare.
 
-use std::alloc::{GlobalAlloc, Layout, System};
+use std::alloc::{GlobalAlloc, Layout};
+use std::ptr::null_mut;
 use std::sync::Once;
 
 use libmimalloc_sys::{mi_collect, mi_option_purge_delay, mi_option_set};
 use mimalloc::MiMalloc;
 use msprof_analyze::process::out_of_memory;
+use rustix::mm::{self, Advice, MapFlags, MremapFlags, ProtFlags};
 
 const LARGE_BYTES: usize = 8 << 20;
 
 pub struct BySize;
 
-fn for_large_blocks() -> System {
+/// It asks for huge pages: faulting in small ones takes a fifth of a large run.
+struct Mappings;
+
+// SAFETY: Each block is a private mapping, which starts on a page and is zeroed. Callers name the
+// size that it was made with.
+unsafe impl GlobalAlloc for Mappings {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        const SMALLEST_PAGE: usize = 4096;
+        if layout.align() > SMALLEST_PAGE {
+            return null_mut();
+        }
+        let (size, access) = (layout.size(), ProtFlags::READ | ProtFlags::WRITE);
+        let block = unsafe { mm::mmap_anonymous(null_mut(), size, access, MapFlags::PRIVATE) };
+        let advise = |&block: &_| _ = unsafe { mm::madvise(block, size, Advice::LinuxHugepage) };
+        block.inspect(advise).map_or(null_mut(), <*mut _>::cast)
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        unsafe { self.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        _ = unsafe { mm::munmap(block.cast(), layout.size()) };
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        let moved = unsafe { mm::mremap(block.cast(), layout.size(), size, MremapFlags::MAYMOVE) };
+        moved.map_or(null_mut(), <*mut _>::cast)
+    }
+}
+
+fn for_large_blocks() -> Mappings {
     static FIRST: Once = Once::new();
     // SAFETY: Neither call moves or frees a block that is in use. The option is one word, which
     // only this thread writes; another that still sees the old value merely waits longer.
@@ -24,7 +57,7 @@ fn for_large_blocks() -> System {
         mi_collect(true);
         mi_option_set(mi_option_purge_delay, 0);
     });
-    System
+    Mappings
 }
 
 /// Gives a clear error where Rust would abort for lack of memory.

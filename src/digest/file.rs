@@ -99,11 +99,11 @@ pub fn read_header(path: &Path) -> Result<Header> {
 
 pub fn read_body(path: &Path) -> Result<Body> {
     let (_, parse_body, packed) = open(path)?;
-    let mut body = parse_body(
-        path,
-        &zstd::decode_all(packed)
-            .map_err(|cause| damaged(path, Text::verbatim(cause.to_string())))?,
-    )?;
+    // Room that is not used costs nothing, and growing would copy.
+    let mut json = Vec::with_capacity(4 << 20);
+    zstd::stream::copy_decode(packed, &mut json)
+        .map_err(|cause| damaged(path, Text::verbatim(cause.to_string())))?;
+    let mut body = parse_body(path, &json)?;
     body.digests.iter_mut().for_each(Digest::complete);
     Ok(body)
 }
@@ -161,9 +161,9 @@ fn parse_v1(path: &Path, json: &[u8]) -> Result<Body> {
 }
 
 fn parse<W: Wire<T> + DeserializeOwned, T>(path: &Path, json: &[u8]) -> Result<T> {
-    serde_json::from_slice(json)
-        .map(W::load)
-        .map_err(|cause| damaged(path, Text::verbatim(cause.to_string())))
+    let damaged = |cause: &dyn ToString| damaged(path, Text::verbatim(cause.to_string()));
+    let text = str::from_utf8(json).map_err(|cause| damaged(&cause))?;
+    serde_json::from_str(text).map(W::load).map_err(|cause| damaged(&cause))
 }
 
 fn damaged(path: &Path, cause: Text) -> Error {

@@ -83,7 +83,10 @@ impl Digest {
         let analysis = &analyse(profile, config, settings.steps, is_alone)?;
         let is_for_job = !is_alone && !extras.skips_replay;
         Ok(Self::with(analysis, extras, || {
-            let graph = RankGraph::of(analysis);
+            // Several checks need these, and would wait for the one that works them out.
+            let shared =
+                || rayon::join(|| analysis.structure(config), || analysis.kernel_shapes(config));
+            let (graph, _) = rayon::join(|| RankGraph::of(analysis), shared);
             let draw = |detail| ReportCharts::of(analysis, graph.as_ref(), config, detail);
             let diagnose = || Diagnosis::of(analysis, graph.as_ref(), config, is_for_job);
             rayon::join(diagnose, || extras.charts.map(draw))

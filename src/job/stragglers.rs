@@ -48,9 +48,10 @@ pub fn stragglers<'a>(job: &Job, waits: &'a [Wait], min_share: f64) -> Vec<Strag
     let (mut slow, others): (Vec<_>, Vec<_>) = all.partition(|it| matters(&it.lost));
     // Nobody waits for the second slowest rank yet, and stages blame their waits on each other.
     if !slow.is_empty() || !job.topology.stages().is_empty() || !job.barriers.is_empty() {
+        let excesses = job.excesses(StepTime::own_time);
         let hidden = others.into_iter().filter_map(|it| {
-            let excess = job.excess(job.rank(it.rank)?, StepTime::own_time);
-            matters(&excess).then(|| Straggler { lost: at_most(&excess, &excess), ..it })
+            let excess = excesses.get(&it.rank)?;
+            matters(excess).then(|| Straggler { lost: at_most(excess, excess), ..it })
         });
         slow.extend(hidden);
     }
@@ -111,6 +112,27 @@ impl Job<'_> {
             *of_step.entry(wait.participant.rank).or_default() += wait.time;
         }
         sums.into_iter().map(|(step, by_rank)| (step, median_time(by_rank.into_values()))).collect()
+    }
+
+    /// [`Self::excess`] by rank, with one sort for each stage and step.
+    fn excesses(&self, figure: impl Fn(&StepTime) -> Nanos) -> BTreeMap<u32, ByStep> {
+        let mut by_place: BTreeMap<_, Vec<(Nanos, u32)>> = BTreeMap::new();
+        for rank in &self.ranks {
+            for step in self.steps.iter().filter_map(|&id| rank.busy_step(id)) {
+                let place = (self.topology.stage_of(rank.id), step.id);
+                by_place.entry(place).or_default().push((figure(step), rank.id));
+            }
+        }
+        let mut excesses: BTreeMap<u32, ByStep> = BTreeMap::new();
+        for ((_, step), mut sorted) in by_place.into_iter().filter(|it| it.1.len() > 1) {
+            sorted.sort_unstable();
+            let middle = [(sorted.len() - 2) / 2, (sorted.len() - 1) / 2];
+            for (own, &(time, rank)) in sorted.iter().enumerate() {
+                let usual = median_time(middle.map(|at| sorted[at + usize::from(at >= own)].0));
+                excesses.entry(rank).or_default().insert(step, time - usual);
+            }
+        }
+        excesses
     }
 
     /// In each step, a rank's figure less that of its median peer.

@@ -82,8 +82,8 @@ pub struct Host {
     threads: Vec<Thread>,
     /// From a backward operator to the forward operator that it differentiates.
     pub forward_of: FxHashMap<EventId, EventId>,
-    /// An enqueue and its dequeue, by their correlation id.
-    trips: FxHashMap<u32, [EventId; 2]>,
+    /// An enqueue and its dequeue, in the order of their correlation ids.
+    trips: Vec<(u32, [EventId; 2])>,
 }
 
 impl Host {
@@ -107,23 +107,29 @@ impl Host {
         Some(host)
     }
 
-    fn pair_queue_events(&self) -> FxHashMap<u32, [EventId; 2]> {
-        let mut trips = FxHashMap::default();
-        for (id, event) in self.events(Layer::Queue) {
-            if let Some(correlation) = event.correlation() {
-                let ends: &mut [EventId; 2] = trips.entry(correlation).or_insert([id; 2]);
-                ends[usize::from(event.span.start >= self.event(ends[0]).span.start)] = id;
-            }
-        }
-        trips
+    fn pair_queue_events(&self) -> Vec<(u32, [EventId; 2])> {
+        let start = |id: EventId| self.event(id).span.start;
+        let trip = |same: &[(u32, EventId)]| {
+            let mut ends = [same[0].1; 2];
+            same.iter().for_each(|&(_, id)| ends[usize::from(start(id) >= start(ends[0]))] = id);
+            (ends[0] != ends[1]).then_some((same[0].0, ends))
+        };
+        self.by_correlation(Layer::Queue).chunk_by(|a, b| a.0 == b.0).filter_map(trip).collect()
+    }
+
+    /// The events that have a correlation id, in its order. Ids mostly rise with time, so searching
+    /// this list stays within the cache, where a hash table would not.
+    pub fn by_correlation(&self, layer: Layer) -> Vec<(u32, EventId)> {
+        let events = self.events(layer);
+        let mut list = Vec::from_iter(events.filter_map(|(id, it)| Some((it.correlation()?, id))));
+        list.par_sort_by_key(|it| it.0);
+        list
     }
 
     /// The enqueue and the dequeue of one trip through the task queue, given either.
     pub fn trip(&self, end: EventId) -> Option<[EventId; 2]> {
-        self.trips
-            .get(&self.event(end).correlation()?)
-            .copied()
-            .filter(|[enqueue, dequeue]| enqueue != dequeue)
+        let id = self.event(end).correlation()?;
+        Some(self.trips[self.trips.binary_search_by_key(&id, |it| it.0).ok()?].1)
     }
 
     /// The event of another layer, on the same thread, during which this one starts.

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::base::time::{Span, Timestamp};
+use crate::base::time::{Nanos, Span, Timestamp};
 
 /// Writes one trace. Processes and tracks are shown in the order in which they are declared.
 pub struct TraceWriter<W: Write> {
@@ -84,8 +84,8 @@ impl<W: Write> TraceWriter<W> {
         }
         let thread = track.threads[lane];
         self.open("X", name, thread)?;
-        let (start, duration) = (self.relative(span.start), Timestamp(span.duration().0));
-        write!(self.out, ",\"ts\":{start},\"dur\":{duration}")?;
+        self.time(",\"ts\":", span.start - self.origin)?;
+        self.time(",\"dur\":", span.duration())?;
         self.close(args)?;
         Ok(thread)
     }
@@ -101,8 +101,10 @@ impl<W: Write> TraceWriter<W> {
         self.last_flow += 1;
         for (phase, (thread, time)) in [("s", from), ("f", to)] {
             self.open(phase, name, thread)?;
-            let (id, time) = (self.last_flow, self.relative(time));
-            write!(self.out, ",\"ts\":{time},\"cat\":\"{category}\",\"id\":{id},\"bp\":\"e\"}}")?;
+            self.time(",\"ts\":", time - self.origin)?;
+            self.words([",\"cat\":\"", category, "\""])?;
+            self.number(",\"id\":", self.last_flow.into())?;
+            self.words([",\"bp\":\"e\"}"])?;
         }
         Ok(())
     }
@@ -119,8 +121,8 @@ impl<W: Write> TraceWriter<W> {
             return Ok(());
         }
         self.open("C", name, Thread { pid: process.0, tid: 0 })?;
-        let time = self.relative(time);
-        write!(self.out, ",\"ts\":{time},\"args\":{{\"value\":{value}}}}}")
+        self.time(",\"ts\":", time - self.origin)?;
+        write!(self.out, ",\"args\":{{\"value\":{value}}}}}")
     }
 
     /// Ends the trace and hands back the output, which is not flushed.
@@ -154,7 +156,10 @@ impl<W: Write> TraceWriter<W> {
 
     fn open(&mut self, phase: &str, name: &str, Thread { pid, tid }: Thread) -> io::Result<()> {
         self.separate()?;
-        write!(self.out, "{{\"ph\":\"{phase}\",\"pid\":{pid},\"tid\":{tid},\"name\":")?;
+        self.words(["{\"ph\":\"", phase, "\""])?;
+        self.number(",\"pid\":", pid.into())?;
+        self.number(",\"tid\":", tid.into())?;
+        self.words([",\"name\":"])?;
         Ok(serde_json::to_writer(&mut self.out, name)?)
     }
 
@@ -168,9 +173,25 @@ impl<W: Write> TraceWriter<W> {
         if std::mem::take(&mut self.is_empty) { Ok(()) } else { self.out.write_all(b",") }
     }
 
-    /// A [`Timestamp`] prints as exact microseconds, which is also a JSON number.
-    fn relative(&self, time: Timestamp) -> Timestamp {
-        Timestamp((time - self.origin).0)
+    /// These three are several times quicker than `write!`.
+    #[inline]
+    fn words<const N: usize>(&mut self, words: [&str; N]) -> io::Result<()> {
+        words.iter().try_for_each(|word| self.out.write_all(word.as_bytes()))
+    }
+
+    #[inline]
+    fn number(&mut self, before: &str, number: u64) -> io::Result<()> {
+        self.words([before, itoa::Buffer::new().format(number)])
+    }
+
+    /// In exact microseconds.
+    #[inline]
+    fn time(&mut self, before: &str, time: Nanos) -> io::Result<()> {
+        let (sign, nanos) = (if time.0 < 0 { "-" } else { "" }, time.0.unsigned_abs());
+        self.words([before])?;
+        self.number(sign, nanos / 1000)?;
+        let digit = |unit: u64| b'0' + (nanos / unit % 10) as u8;
+        self.out.write_all(&[b'.', digit(100), digit(10), digit(1)])
     }
 }
 

@@ -11,6 +11,8 @@ use super::prediction::Changes;
 use crate::base::time::Nanos;
 
 const LANES: usize = 6;
+/// On a smaller graph, a sweep is too short to share among threads.
+const LARGE_GRAPH: usize = 50_000;
 
 pub struct Batches<'a> {
     graph: &'a Graph,
@@ -29,12 +31,13 @@ pub struct Steps {
     pub mean: Nanos,
 }
 
-struct Batch<'a>(&'a Batches<'a>, [FixSet; LANES]);
+struct Batch<'a, const N: usize>(&'a Batches<'a>, [FixSet; N]);
 
-impl Changes<LANES> for Batch<'_> {
-    fn cuts(&self, node: NodeId) -> [Nanos; LANES] {
+impl<const N: usize> Changes<N> for Batch<'_, N> {
+    #[inline(always)]
+    fn cuts(&self, node: NodeId) -> [Nanos; N] {
         let Self(Batches { fixes, first_layer, .. }, sets) = self;
-        let mut cuts = [Nanos::ZERO; LANES];
+        let mut cuts = [Nanos::ZERO; N];
         for layer in
             &fixes.0[first_layer[node as usize] as usize..first_layer[node as usize + 1] as usize]
         {
@@ -46,6 +49,7 @@ impl Changes<LANES> for Batch<'_> {
         cuts
     }
 
+    #[inline(always)]
     fn slot(&self, node: NodeId) -> usize {
         self.0.slots[node as usize] as usize
     }
@@ -54,23 +58,32 @@ impl Changes<LANES> for Batch<'_> {
 impl<'a> Batches<'a> {
     /// The graph has one run.
     pub fn new(graph: &'a Graph, fixes: Fixes) -> Self {
-        let (slots, slot_count) = assign_slots(graph);
-        Self { graph, first_layer: fixes.first_layers(graph.len()), fixes, slots, slot_count }
+        let ((slots, slot_count), first_layer) =
+            rayon::join(|| assign_slots(graph), || fixes.first_layers(graph.len()));
+        Self { graph, first_layer, fixes, slots, slot_count }
     }
 
     pub fn replay(&self, sets: &[FixSet]) -> Vec<Steps> {
-        let replay = |sets: &[FixSet]| {
-            let batch = Batch(self, std::array::from_fn(|lane| sets[lane.min(sets.len() - 1)]));
-            let mut shifts = vec![[Nanos::ZERO; LANES]; self.slot_count];
-            self.graph.play(&batch, &mut shifts);
-            let (run, shifts, batch) = (&self.graph.runs[0], &shifts, &batch);
-            let steps = |lane: usize| {
-                let shift = move |node| shifts[batch.slot(node)][lane];
-                Steps { each: run.durations(shift).collect(), mean: run.mean(shift) }
-            };
-            Vec::from_iter((0..sets.len()).map(steps))
+        let threads = if self.graph.len() < LARGE_GRAPH { 1 } else { rayon::current_num_threads() };
+        let replay = |sets: &[FixSet]| match sets.len() {
+            1 => self.sweep::<1>(sets),
+            2 | 3 => self.sweep::<3>(sets),
+            _ => self.sweep::<LANES>(sets),
         };
-        sets.par_chunks(LANES).flat_map_iter(replay).collect()
+        let lanes = sets.len().div_ceil(threads).clamp(1, LANES);
+        sets.par_chunks(lanes).with_max_len(1).flat_map_iter(replay).collect()
+    }
+
+    fn sweep<const N: usize>(&self, sets: &[FixSet]) -> Vec<Steps> {
+        let batch = Batch::<N>(self, std::array::from_fn(|lane| sets[lane.min(sets.len() - 1)]));
+        let mut shifts = vec![[Nanos::ZERO; N]; self.slot_count];
+        self.graph.play(&batch, &mut shifts);
+        let (run, shifts, batch) = (&self.graph.runs[0], &shifts, &batch);
+        let steps = |lane: usize| {
+            let shift = move |node| shifts[batch.slot(node)][lane];
+            Steps { each: run.durations(shift).collect(), mean: run.mean(shift) }
+        };
+        (0..sets.len()).map(steps).collect()
     }
 }
 

@@ -41,8 +41,11 @@ pub(super) fn connect(
     let mut links = Vec::new();
     if tasks.lanes > 1 {
         let unblocked = |task: &Placed| free(task).max(ready(task).map(|it| it + launch_pause));
-        links.extend(awaited_by_timing(tasks, unblocked));
-        links.extend(never_overtaken(analysis, tasks));
+        let (by_timing, by_order) = rayon::join(
+            || awaited_by_timing(tasks, unblocked),
+            || never_overtaken(analysis, tasks),
+        );
+        links = [by_timing, by_order].concat();
         links.extend(awaited_by_events(analysis, tasks));
         links.extend(finished_within_steps(tasks));
         links.sort_unstable();

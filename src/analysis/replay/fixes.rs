@@ -1,5 +1,7 @@
 //! The fixes of one rank, in a form in which any set of them can be made together.
 
+use rayon::prelude::*;
+
 use super::graph::{FOREVER, NodeId};
 use crate::analysis::Bound;
 use crate::base::time::Nanos;
@@ -37,7 +39,7 @@ impl Fixes {
             cuts.extend(own.into_iter().map(|cut| (cut.node, cut.time, fix)));
         }
         // A stable sort makes use of each fix's own order.
-        cuts.sort();
+        cuts.par_sort();
         let mut layers = Vec::with_capacity(cuts.len());
         for of_node in cuts.chunk_by(|a, b| a.0 == b.0) {
             let node = of_node[0].0;

@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use rayon::prelude::*;
+
 use super::graph::NodeId;
 use super::host_waits::{Awaited, HostWaits, Stall, usual_length};
 use super::rank::{Builder, Node, Work};
@@ -23,7 +25,6 @@ pub(super) struct HostLanes {
 
 /// Walks along the program's time.
 struct Program<'a> {
-    analysis: &'a Analysis<'a>,
     tasks: &'a Tasks<'a>,
     builder: &'a mut Builder,
     stalls: &'a [Stall],
@@ -57,8 +58,7 @@ impl HostLanes {
         };
 
         let start = builder.add(Node::moment(start));
-        let mut program =
-            Program { analysis, tasks, builder, stalls: &stalls, device_start, last: start };
+        let mut program = Program { tasks, builder, stalls: &stalls, device_start, last: start };
         let mut marks = steps.iter().map(|step| step.on_host.map(|span| span.end)).peekable();
         let (mut step_ends, mut launch_nodes) = (Vec::new(), vec![None; tasks.all.len()]);
         for (time, task) in launches().map(|(time, at)| (time, Some(at))).chain([(end, None)]) {
@@ -73,6 +73,7 @@ impl HostLanes {
         builder.index.program = start..end + 1;
         builder.index.program_threads.clone_from(&threads);
         let handovers = add_queues(analysis, tasks, &waits, &launch_nodes, builder);
+        set_exposed(analysis, &mut builder.nodes[start as usize..]);
         let waits_between_steps = waits_between_steps(tasks, &stalls, first);
         for ((task, launch), handover) in tasks.all.iter_mut().zip(launch_nodes).zip(handovers) {
             (task.nodes.launch, task.nodes.handover) = (launch, handover);
@@ -133,8 +134,7 @@ impl Program<'_> {
     fn work_until(&mut self, time: Timestamp, cause: Cause, event: Option<EventId>) {
         let span = Span::new(self.builder.end_of(self.last), time);
         if !span.is_empty() {
-            self.last =
-                self.builder.add_after(self.last, host_node(self.analysis, span, cause, event));
+            self.last = self.builder.add_after(self.last, host_node(span, cause, event));
         }
     }
 
@@ -155,16 +155,21 @@ impl Program<'_> {
             self.builder.graph.add_edge(node, signal, slack);
         }
         let rest = Span::new(resumed, stall.span.end);
-        let node = self.builder.add(host_node(self.analysis, rest, stall.cause, stall.event));
+        let node = self.builder.add(host_node(rest, stall.cause, stall.event));
         self.builder.graph.add_edge(signal, node, stall.span.start - signalled);
         self.builder.graph.add_edge(self.last, node, resumed - stall.span.start);
         self.last = node;
     }
 }
 
-fn host_node(analysis: &Analysis, span: Span, cause: Cause, event: Option<EventId>) -> Node {
-    let idle = span.duration() - analysis.activity.busy.total_within(span);
-    Node::new(span, cause, Work::Host(event), idle)
+fn host_node(span: Span, cause: Cause, event: Option<EventId>) -> Node {
+    Node::new(span, cause, Work::Host(event), Nanos::ZERO)
+}
+
+/// The host's time shows in the ledger where the device is idle.
+fn set_exposed(analysis: &Analysis, nodes: &mut [Node]) {
+    let of_host = nodes.par_iter_mut().with_min_len(4096).filter(|it| it.work != Work::Signal);
+    of_host.for_each(|it| it.exposed = it.length() - analysis.activity.busy.total_within(it.span));
 }
 
 /// Returns, by task, the node in which the task queue hands it to the device.
@@ -189,7 +194,7 @@ fn add_queues(
             launch,
         ));
     }
-    let mut handovers = vec![None; tasks.all.len()];
+    let (mut handovers, mut sources) = (vec![None; tasks.all.len()], Vec::new());
     for (thread, mut calls) in by_thread {
         calls.sort_by_key(|(span, ..)| span.end);
         let usual = usual_length(calls.iter().map(|(span, ..)| span.duration()));
@@ -209,9 +214,10 @@ fn add_queues(
                 Some(stall) => (stall.cause, Some(stall.event)),
                 None => (Cause::IdleDispatch, tasks.all[position].task.launch.origin()),
             };
-            let node = builder.add(host_node(analysis, span, cause, event));
-            let sources = [previous, Some(launch), holder].into_iter().flatten();
-            builder.depend(node, &Vec::from_iter(sources.map(|from| (from, Nanos::ZERO))));
+            let node = builder.add(host_node(span, cause, event));
+            let before = [previous, Some(launch), holder].into_iter().flatten();
+            sources.splice(.., before.map(|from| (from, Nanos::ZERO)));
+            builder.depend(node, &sources);
             (handovers[position], previous) = (Some(node), Some(node));
         }
         builder.index.queues.push((thread, first..builder.nodes.len() as NodeId));

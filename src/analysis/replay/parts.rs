@@ -126,7 +126,7 @@ impl RankGraph<'_> {
     fn nodes_during(&self, lane: &Range<NodeId>, span: Span) -> Range<NodeId> {
         let nodes = &self.nodes[lane.start as usize..lane.end as usize];
         let first = nodes.partition_point(|node| node.span.end < span.start);
-        let end = nodes.partition_point(|node| node.span.start <= span.end);
+        let end = first + nodes[first..].iter().take_while(|it| it.span.start <= span.end).count();
         lane.start + first as NodeId..lane.start + end as NodeId
     }
 

@@ -125,8 +125,10 @@ impl<'a> Tasks<'a> {
             tasks.all.push(Placed { id, task, step, lane, previous, nodes, launched, launched_by });
             busy_until = busy_until.max(task.span.end);
         }
-        tasks.by_end.sort_by_key(|&at| tasks.all[at as usize].span().end);
-        tasks.by_launch.sort_by_key(|&at| tasks.all[at as usize].launched_by);
+        rayon::join(
+            || tasks.by_end.sort_by_key(|&at| tasks.all[at as usize].span().end),
+            || tasks.by_launch.sort_by_key(|&at| tasks.all[at as usize].launched_by),
+        );
         tasks
     }
 

@@ -90,11 +90,11 @@ impl Sequence {
             return (slots, 0);
         }
         let (first, mut layers) = (self.first_layer_start(&blocks), 0);
+        let has_mlp = blocks.iter().any(|it| it.part != ModelPart::Attention);
         let mut start = first;
         for (at, block) in blocks.iter().enumerate() {
             let follows_attention = at > 0 && blocks[at - 1].part == ModelPart::Attention;
-            let has_mlp = || blocks.iter().any(|it| it.part != ModelPart::Attention);
-            let opens = block.part == ModelPart::Attention && (!follows_attention || !has_mlp());
+            let opens = block.part == ModelPart::Attention && (!follows_attention || !has_mlp);
             layers += usize::from(opens);
             let end =
                 self.end_of(block, blocks.get(at + 1).map_or(slots.len(), |it| it.core.start));

@@ -1,6 +1,7 @@
 use std::hash::BuildHasher;
 
 use indexmap::IndexMap;
+use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
 use super::prelude::*;
@@ -16,7 +17,7 @@ pub const CHECK: Check = Check {
     ),
     doc: Phrase(
         "Searches each stream for runs of 3 to 10 kernels, of at least two kinds, that recur with the same shapes. Collectives, AI CPU kernels, matrix products, convolutions, attention and the chains that `unfused_ops` names end a run. A run is host bound if its kernels fill little of its span, and memory bound if it has only vector kernels and they mostly load and store. Runs are chosen by saving and never overlap. The fix leaves one launch for each, and the longest of its vector kernels.",
-        "在每条 stream 上查找由 3 到 10 个（至少两种）kernel 组成、且以相同 shape 重复出现的序列；通信算子、AI CPU kernel、矩阵乘、卷积、attention 以及 `unfused_ops` 已识别的序列会截断序列。若 kernel 只占序列跨度的一小部分，则受限于主机；若全部为 Vector kernel 且时间主要用于搬入搬出，则受限于内存。按收益从高到低选取互不重叠的序列。优化后每个序列只剩一次下发，Vector kernel 只剩最长的一个。",
+        "在每条 stream 上查找由 3 到 10 个（至少两种）kernel 组成、且以相同 shape 重复出现的序列；通信算子、AI CPU kernel、矩阵乘、卷积、attention 以及 `unfused_ops` 已识别的序列会截断序列。若 kernel 只占序列跨度的一小部分，则受限于 Host；若全部为 Vector kernel 且时间主要用于搬入搬出，则受限于内存。按收益从高到低选取互不重叠的序列。优化后每个序列只剩一次下发，Vector kernel 只剩最长的一个。",
     ),
     settings: &[RUNS, BUSY_SHARE, MEMORY_SHARE],
     sheet: Sheet::leading(&[
@@ -46,7 +47,7 @@ const BUSY_SHARE: Setting = Setting {
     default: 0.4,
     doc: Phrase(
         "A run is host bound if its kernels fill less of it than this",
-        "kernel 占序列跨度的比例低于此值即受限于主机",
+        "kernel 占序列跨度的比例低于此值即受限于 Host",
     ),
 };
 const MEMORY_SHARE: Setting = Setting {
@@ -103,7 +104,7 @@ fn run(cx: &Context) -> Drafts {
     let (count, time) = (items.len(), cx.per_step(items.iter().map(|item| item.time).sum()));
     let detail = text!(
         "Recurring sequences that are bound by the host or by memory: {count}, spanning {time} per step.",
-        "有 {count} 种重复序列受限于主机或内存，每个 step 共跨越 {time}。"
+        "有 {count} 种重复序列受限于 Host 或内存，每个 step 共跨越 {time}。"
     );
     let advice = match cx.is_torch_npu() {
         true => Phrase(
@@ -133,13 +134,15 @@ fn slots(cx: &Context) -> Vec<Slot> {
     kernels.sort_by_key(|(_, kernel)| kernel.task.stream);
     let mut is_named = vec![false; cx.profile.device.kernels.len()];
     cx.analysis.unfused(cx.config).flat_map(|it| &it.kernels).for_each(|&it| is_named[it] = true);
+    let mut is_product = rustc_hash::FxHashMap::default();
     let (mut slots, mut stretch, mut previous) = (Vec::with_capacity(kernels.len()), 0, None);
     for (index, kernel) in kernels {
         let collectives_before = collectives
             .partition_point(|collective| collective.task.span.start < kernel.task.span.start);
         let place = (kernel.task.stream, cx.analysis.steps.of_kernel[index], collectives_before);
         let stands_alone = matches!(kernel.core, Core::Cube | Core::MixedCube)
-            && Workload::of(cx.profile.text(kernel.op_type)).is_some();
+            && *(is_product.entry(kernel.op_type))
+                .or_insert_with(|| Workload::of(cx.profile.text(kernel.op_type)).is_some());
         let fusible = kernel.core != Core::AiCpu && !stands_alone && !is_named[index];
         stretch +=
             usize::from(std::mem::replace(&mut previous, fusible.then_some(place)) != Some(place));
@@ -165,7 +168,7 @@ fn slots(cx: &Context) -> Vec<Slot> {
 fn sequences(
     cx: &Context,
     slots: &[Slot],
-    frequent: &impl Fn(usize) -> bool,
+    frequent: &(impl Fn(usize) -> bool + Sync),
 ) -> Vec<(usize, Vec<Occurrence>)> {
     let limits = (cx.setting(&BUSY_SHARE), cx.setting(&MEMORY_SHARE));
     let mut groups: Vec<Vec<usize>> = vec![(0..slots.len()).collect()];
@@ -181,20 +184,23 @@ fn sequences(
             }
             by_last.into_values().filter(|starts| frequent(starts.len()))
         };
-        groups = groups.into_iter().flat_map(split).collect();
+        groups = groups.into_par_iter().flat_map_iter(split).collect();
         let varied = |starts: &&Vec<usize>| {
             slots[starts[0]..][..length]
                 .iter()
                 .any(|slot| slot.identity != slots[starts[0]].identity)
         };
-        for starts in groups.iter().filter(|_| LENGTHS.contains(&length)).filter(varied) {
+        let flagged = |starts: &Vec<usize>| {
             let mut runs: Vec<Occurrence> = Vec::new();
             for &start in starts {
                 if runs.last().is_none_or(|last| last.start + length <= start) {
                     runs.extend(judge(start, &slots[start..][..length], limits));
                 }
             }
-            found.extend(frequent(runs.len()).then_some((length, runs)));
+            frequent(runs.len()).then_some((length, runs))
+        };
+        if LENGTHS.contains(&length) {
+            found.par_extend(groups.par_iter().filter(varied).filter_map(flagged));
         }
     }
     found

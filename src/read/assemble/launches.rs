@@ -1,6 +1,7 @@
 //! Completes each task's chain of operator, enqueue, dequeue and launch call from the links that
 //! the format happens to record, and recognises the replays of graphs.
 
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::base::time::Timestamp;
@@ -8,38 +9,39 @@ use crate::model::{
     Device, EventId, Host, Info, Launch, Layer, Name, Names, Task, is_graph_launch,
 };
 
-pub fn complete(device: &mut Device, host: &Host, names: &Names, info: &Info) {
-    link_calls(device, host);
+/// Fewer tasks are not worth another thread.
+const BATCH: usize = 4096;
+
+/// The runtime's calls by their correlation ids.
+pub struct Calls(Vec<(u32, EventId)>);
+
+impl Calls {
+    pub fn of(host: &Host) -> Self {
+        Self(host.by_correlation(Layer::Runtime))
+    }
+
+    /// The first with this id.
+    pub fn get(&self, id: u32) -> Option<EventId> {
+        let (own, call) = *self.0.get(self.0.partition_point(|it| it.0 < id))?;
+        (own == id).then_some(call)
+    }
+}
+
+pub fn complete(device: &mut Device, host: &Host, calls: &Calls, names: &Names, info: &Info) {
+    for_each_task(device, |task| {
+        task.launch.call = task.correlation.and_then(|id| calls.get(id)).or(task.launch.call);
+    });
     if !device.unordered {
         if info.is_from_mspti() {
             identify_graphs(device);
         }
         mark_replays(device, host, names, info.is_from_mspti());
     }
-    device.tasks_mut().for_each(|task| fill_chain(&mut task.launch, host));
+    for_each_task(device, |task| fill_chain(&mut task.launch, host));
 }
 
-/// The first call with each of the wanted ids.
-pub fn calls_by_correlation(
-    host: &Host,
-    wanted: impl Iterator<Item = u32>,
-) -> FxHashMap<u32, Option<EventId>> {
-    let mut calls: FxHashMap<u32, Option<EventId>> = wanted.map(|id| (id, None)).collect();
-    for (id, event) in host.events(Layer::Runtime) {
-        if let Some(call) = event.correlation().and_then(|correlation| calls.get_mut(&correlation))
-        {
-            call.get_or_insert(id);
-        }
-    }
-    calls
-}
-
-fn link_calls(device: &mut Device, host: &Host) {
-    let calls = calls_by_correlation(host, device.tasks().filter_map(|task| task.correlation));
-    for task in device.tasks_mut() {
-        task.launch.call =
-            task.correlation.and_then(|correlation| calls[&correlation]).or(task.launch.call);
-    }
+fn for_each_task(device: &mut Device, change: impl Fn(&mut Task) + Send + Sync) {
+    Vec::from_iter(device.tasks_mut()).into_par_iter().with_min_len(BATCH).for_each(change);
 }
 
 pub fn fill_chain(launch: &mut Launch, host: &Host) {

@@ -63,7 +63,8 @@ pub fn profiles(
     let tables = Arc::new(supplements.tables);
     let traffic = tables.operations.iter().filter_map(|row| traffic::collective(row, &mut names));
     let unmatched = collectives::complete(&mut device, traffic.collect(), &info, &names);
-    launches::complete(&mut device, &host, &names, &info);
+    let calls = launches::Calls::of(&host);
+    launches::complete(&mut device, &host, &calls, &names, &info);
     let absurd = repairs::drop_absurd_counters(&device, &mut counters);
     warnings.extend(
         unmatched.into_iter().chain(absurd).map(|message| Warning::note(&info.path, message)),
@@ -113,7 +114,7 @@ pub fn profiles(
             profile.warnings.extend(shortened.map(|message| Warning::note(&info.path, message)));
         }
         roles::assign(device, roles, &names, info.is_gpu());
-        streams::complete(device, &host);
+        streams::complete(device, &host, &calls);
         graph_updates::link(device);
         profile
     };

@@ -2,17 +2,14 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::launches::{calls_by_correlation, fill_chain};
+use super::launches::{Calls, fill_chain};
 use crate::base::time::Timestamp;
 use crate::model::{Device, Host, Task, TaskId};
 
-pub fn complete(device: &mut Device, host: &Host) {
+pub fn complete(device: &mut Device, host: &Host, calls: &Calls) {
     drop_repeats(device);
-    let records = device.other_tasks.iter().filter_map(|other| Some(other.awaited?.record_call));
-    let launches = device.other_tasks.iter().filter_map(|other| other.task.correlation);
-    let calls = calls_by_correlation(host, launches.chain(records));
     for other in device.other_tasks.iter_mut().filter(|other| !other.in_collective) {
-        other.task.launch.call = other.task.correlation.and_then(|id| calls[&id]);
+        other.task.launch.call = other.task.correlation.and_then(|id| calls.get(id));
         fill_chain(&mut other.task.launch, host);
     }
     if device.other_tasks.iter().all(|other| other.awaited.is_none()) {
@@ -20,7 +17,7 @@ pub fn complete(device: &mut Device, host: &Host) {
     }
     let streams = launches_by_stream(device, host);
     for awaited in device.other_tasks.iter_mut().filter_map(|other| other.awaited.as_mut()) {
-        let record = calls[&awaited.record_call].zip(streams.get(&awaited.stream));
+        let record = calls.get(awaited.record_call).zip(streams.get(&awaited.stream));
         awaited.task = record.and_then(|(call, launches)| {
             let recorded = host.event(call).span.start;
             let earlier = launches.partition_point(|&(launched, ..)| launched <= recorded);

@@ -1,6 +1,6 @@
 //! Writes the tracks of devices as one trace.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
 use serde::Serialize;
 
@@ -41,6 +41,7 @@ pub fn draw(
     window: Span,
     out: &mut dyn Write,
 ) -> io::Result<usize> {
+    let out = BufWriter::with_capacity(1 << 18, out);
     let mut writer =
         TraceWriter::new(out, origin, &Header { schema_version: 1, origin_us: origin })?;
     let (mut last_pid, mut count) = (0, 0);
@@ -109,6 +110,6 @@ pub fn draw(
             }
         }
     }
-    writer.finish()?;
+    writer.finish()?.flush()?;
     Ok(count)
 }
