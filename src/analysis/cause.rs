@@ -65,23 +65,24 @@ impl Cause {
                 ("idle_copy", Phrase("idle: only copying memory", "空闲：仅内存拷贝"))
             }
             Self::IdleDataloader => {
-                ("idle_dataloader", Phrase("idle: host fetches a batch", "空闲：主机加载数据"))
+                ("idle_dataloader", Phrase("idle: host fetches a batch", "空闲：Host 加载数据"))
             }
             Self::IdleGc => {
-                ("idle_gc", Phrase("idle: host collects garbage", "空闲：主机垃圾回收"))
+                ("idle_gc", Phrase("idle: host collects garbage", "空闲：Host 垃圾回收"))
             }
             Self::IdleCompile => {
-                ("idle_compile", Phrase("idle: host compiles operators", "空闲：主机编译算子"))
+                ("idle_compile", Phrase("idle: host compiles operators", "空闲：Host 编译算子"))
             }
-            Self::IdleMemory => {
-                ("idle_memory", Phrase("idle: host allocates or frees", "空闲：主机申请或释放内存"))
-            }
-            Self::IdleSync => ("idle_sync", Phrase("idle: host synchronises", "空闲：主机同步")),
+            Self::IdleMemory => (
+                "idle_memory",
+                Phrase("idle: host allocates or frees", "空闲：Host 申请或释放内存"),
+            ),
+            Self::IdleSync => ("idle_sync", Phrase("idle: host synchronises", "空闲：Host 同步")),
             Self::IdleDispatch => {
-                ("idle_dispatch", Phrase("idle: host dispatches operators", "空闲：主机下发算子"))
+                ("idle_dispatch", Phrase("idle: host dispatches operators", "空闲：Host 下发算子"))
             }
             Self::IdlePython => {
-                ("idle_python", Phrase("idle: host runs other code", "空闲：主机执行其他代码"))
+                ("idle_python", Phrase("idle: host runs other code", "空闲：Host 执行其他代码"))
             }
             Self::IdleDevice => {
                 ("idle_device", Phrase("idle: between launched tasks", "空闲：已下发任务之间"))
@@ -122,7 +123,7 @@ impl Cause {
             Self::IdleCompile => Phrase("compilation", "算子编译"),
             Self::IdleMemory => Phrase("memory allocation", "内存申请"),
             Self::IdleSync | Self::IdleDispatch | Self::IdlePython => {
-                Phrase("the host's pace", "主机的下发速度")
+                Phrase("the host's pace", "Host 的下发速度")
             }
             Self::IdleDevice | Self::IdleUnknown => Phrase("pauses of the device", "设备的停顿"),
         }

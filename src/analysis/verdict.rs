@@ -47,7 +47,7 @@ impl Verdict {
             ),
             Bound::Host => text!(
                 "Host-bound: the device waits for the host for {share} of the step{mostly}. It computes for {computing}.",
-                "主机侧瓶颈：设备等待主机的时间占 step 的 {share}{mostly}。计算占 {computing}。",
+                "Host 侧瓶颈：设备等待 Host 的时间占 step 的 {share}{mostly}。计算占 {computing}。",
                 mostly
             ),
             Bound::Compute => {
@@ -77,7 +77,7 @@ impl Verdict {
             }
             Bound::Unknown => text!(
                 "The device is idle for {share} of the step, and the capture has no host events to say why. It computes for {computing}.",
-                "设备空闲时间占 step 的 {share}，但采集中没有可解释原因的主机侧事件。计算占 {computing}。"
+                "设备空闲时间占 step 的 {share}，但采集中没有可解释原因的 Host 侧事件。计算占 {computing}。"
             ),
         };
         Self { bound, summary }
@@ -91,7 +91,7 @@ fn host_loss(ledger: &Ledger) -> Text {
     let (shown, mostly) = (percent(share), mostly(ledger, Bound::Host));
     let sentence = text!(
         "It waits for the host for {shown}{mostly}.",
-        "其中等待主机的时间占 {shown}{mostly}。",
+        "其中等待 Host 的时间占 {shown}{mostly}。",
         mostly
     );
     if share >= WORTH_SAYING { sentence } else { Text::default() }

@@ -224,9 +224,25 @@ pub fn ranges<N: Copy + Into<i64>>(sorted: &[N]) -> String {
     runs.map(range).collect::<Vec<_>>().join(", ")
 }
 
+/// The same for a title. A long list ends in `…` and its length: `3, 19, 35, 51, … (64)`.
+pub fn few_ranges<N: Copy + Into<i64>>(sorted: &[N]) -> String {
+    const MOST: usize = 6;
+    let all = ranges(sorted);
+    match all.match_indices(", ").map(|it| it.0).take(MOST).collect::<Vec<_>>()[..] {
+        [_, _, _, cut, _, _] => format!("{}, … ({})", &all[..cut], sorted.len()),
+        _ => all,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_long_list_of_ranges_is_cut() {
+        assert_eq!(few_ranges(&[0, 1, 2, 4, 6, 8, 10, 12]), "0-2, 4, 6, 8, 10, 12");
+        assert_eq!(few_ranges(&[0, 1, 2, 4, 6, 8, 10, 12, 14]), "0-2, 4, 6, 8, … (9)");
+    }
 
     #[test]
     fn nested_text_follows_the_language() {

@@ -15,6 +15,7 @@ pub use self::engine::finding::{
     short_frame,
 };
 pub use self::engine::merge::EvidenceTrimmer;
+pub use self::engine::plan::{PlanEntry, plan_of};
 pub use self::engine::registry::{CheckId, Family, Setting, validate};
 pub use self::engine::sheet::{Field, Sheet};
 pub use self::engine::{

@@ -56,7 +56,7 @@ pub fn caveats(trust: Option<Trust>) -> Text {
     let host = (!trust.has_host).then(|| {
         Text::new(
             "Without host events, gains assume a host that keeps up.",
-            "缺少主机侧事件，收益以主机下发跟得上为前提。",
+            "缺少 Host 侧事件，收益以 Host 下发跟得上为前提。",
         )
     });
     doubt.then(host.unwrap_or_default())

@@ -42,7 +42,7 @@ fn the_demo_has_a_slow_dataloader_and_its_twin_has_not() {
 
 #[test]
 fn the_terminal_has_the_verdict_first_and_fits_in_both_languages() {
-    for (language, opening) in [("en", "Host-bound"), ("cn", "主机侧瓶颈")] {
+    for (language, opening) in [("en", "Host-bound"), ("cn", "Host 侧瓶颈")] {
         let run = advisor(&demo("slow"), &["-l", language]);
         assert!(
             run.stdout.starts_with(opening)

@@ -205,15 +205,21 @@ impl StepReader<'_> {
 
         let is_in_pipeline = clues.iter().any(|it| it.follows_handover);
         let side = |range: &Range<usize>| labels[range.start].phase.is_in_backward_pass();
-        let longest = [false, true]
-            .map(|own| ranges.iter().filter(|it| side(it) == own).map(Range::len).max());
+        let work = |clues: &[Clue]| clues.iter().map(|it| span(it).duration()).sum::<Nanos>();
+        let longest = [false, true].map(|own| {
+            let passes = ranges.iter().filter(|it| side(it) == own).map(|it| &clues[it.clone()]);
+            passes.fold((0, Nanos::ZERO), |(n, time), it| (it.len().max(n), work(it).max(time)))
+        });
         let mut counts = [0_u16; 2];
         let pass = |range: Range<usize>| {
             let (clues, labels) = (&clues[range.clone()], &mut labels[range]);
             let is_backward = labels[0].phase.is_in_backward_pass();
-            // Micro-batches run the same kernels, so a far shorter pass is a piece of one.
-            let longest = longest[usize::from(is_backward)].unwrap_or_default();
-            let is_whole = is_in_pipeline && layers > 0 || 10 * clues.len() >= 9 * longest;
+            // Micro-batches run the same kernels, so a far shorter pass is a piece of one. The last
+            // may end in many small kernels on the gradients, so its time counts too.
+            let (most_kernels, most_time) = longest[usize::from(is_backward)];
+            let is_whole = is_in_pipeline && layers > 0
+                || 10 * clues.len() >= 9 * most_kernels
+                || work(clues) >= most_time.scaled(0.9);
             let count = &mut counts[usize::from(is_backward)];
             *count = count.saturating_add(is_whole.into());
             let micro_batch = count.saturating_sub(1);

@@ -4,6 +4,7 @@ pub mod draft;
 pub mod finding;
 pub mod job_context;
 pub mod merge;
+pub mod plan;
 mod pricing;
 pub mod rank_context;
 pub mod registry;

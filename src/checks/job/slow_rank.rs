@@ -3,7 +3,7 @@ use std::cmp::Reverse;
 use super::experts;
 use super::prelude::*;
 use crate::analysis::Bound;
-use crate::base::text::{counted, ranges};
+use crate::base::text::{counted, few_ranges, ranges};
 use crate::job::summary::StepTime;
 use crate::job::{Difference, Rank, Straggler, differences, stragglers};
 
@@ -12,8 +12,8 @@ pub const CHECK: Check = Check {
     category: Phrase("Slow Rank Causes", "慢卡原因"),
     summary: Phrase("A rank that the others wait for", "拖慢其他 rank 的慢卡"),
     doc: Phrase(
-        "Matches each collective across the ranks and charges the waiting to the last arrival or, if that rank was itself held up, to where the delay began. A rank that needs longer outside collectives than the others of its pipeline stage is slow too, though a slower one may hide it. The fix makes it like the median of those ranks in each step. Three or more ranks that are equally slow for one cause are one finding. Ranks whose extra time is in their experts are one finding too, whose fix gives every rank the mean work. Dummy batches are compared with nothing. Work that moves between ranks is left to `uneven_work`. The finding names the cause in the ledger, and the kernels or host calls that differ. A rank that was not captured is named if at least half of a group's captured ranks wait for it.",
-        "在各 rank 之间匹配每个通信算子，把等待时间归于最后到达的 rank；若该 rank 自身也在等待，则追溯到延迟的源头。在通信之外比同一流水线 stage 的其他 rank 耗时更长的 rank 也是慢卡，即使被更慢的 rank 掩盖。优化即让它在每个 step 与这些 rank 的中位数持平。三个及以上因同一原因而同样慢的 rank 合并为一条发现。多出的时间在专家计算上的 rank 也合并为一条发现，其优化是让各 rank 承担平均负载。dummy batch 不参与比较。在各 rank 之间转移的负载由 `uneven_work` 处理。结果会指出耗时账本中的原因，以及存在差异的 kernel 或主机侧调用。对于未采集的 rank，若通信域内至少一半已采集的 rank 都在等待它，同样会指出。",
+        "Matches each collective across the ranks and charges the waiting to the last arrival or, if that rank was itself held up, to where the delay began. A rank that needs longer outside collectives than the others of its pipeline stage is slow too, though a slower one may hide it. The fix makes it like the median of those ranks in each step. Three or more ranks that are equally slow for one cause are one finding. Ranks whose extra time is in their experts are one finding too, whose fix gives every rank the mean work. Dummy batches are compared with nothing. Work that moves between ranks is left to `uneven_work`. The finding names the kind of time that is extra, and the kernels or host calls that differ. A rank that was not captured is named if at least half of a group's captured ranks wait for it.",
+        "在各 rank 之间匹配每个通信算子，把等待时间归于最后到达的 rank；若该 rank 自身也在等待，则追溯到延迟的源头。在通信之外比同一流水线 stage 的其他 rank 耗时更长的 rank 也是慢卡，即使被更慢的 rank 掩盖。优化即让它在每个 step 与这些 rank 的中位数持平。三个及以上因同一原因而同样慢的 rank 合并为一条发现。多出的时间在专家计算上的 rank 也合并为一条发现，其优化是让各 rank 承担平均负载。dummy batch 不参与比较。在各 rank 之间转移的负载由 `uneven_work` 处理。结果会指出多出的是哪类耗时，以及存在差异的 kernel 或 Host 侧调用。对于未采集的 rank，若通信域内至少一半已采集的 rank 都在等待它，同样会指出。",
     ),
     settings: &[MIN_SHARE],
     sheet: Sheet::PLAIN,
@@ -79,7 +79,7 @@ fn group_alike<'s, 'a>(cx: &JobContext, slow: &'s [Straggler<'a>]) -> Vec<Vec<&'
 fn together(cx: &JobContext, slowest: Draft<OnJob>, alike: &[&Straggler]) -> Draft<OnJob> {
     let mut ids = Vec::from_iter(alike.iter().map(|it| it.rank));
     ids.sort_unstable();
-    let (list, id) = (ranges(&ids), alike[0].rank);
+    let (list, all, id) = (few_ranges(&ids), ranges(&ids), alike[0].rank);
     let (cause, extra) =
         cx.job.rank(id).map_or((Cause::Compute, Nanos::ZERO), |it| largest_excess(cx, it));
     let label = Text::from(cause.label());
@@ -89,7 +89,9 @@ fn together(cx: &JobContext, slowest: Draft<OnJob>, alike: &[&Straggler]) -> Dra
         label
     );
     let subject = OnJob { fix: Some(JobFix::LikePeers(ids)), ..slowest.subject };
-    Draft { title, subject, ..slowest }.blame(None)
+    let whole = (all != list).then(|| text!("The slow ranks are {all}.", "全部慢卡：rank {all}。"));
+    let detail = slowest.detail.then(whole.unwrap_or_default());
+    Draft { title, detail, subject, ..slowest }.blame(None)
 }
 
 fn subject(cx: &JobContext, Straggler { rank, waits, lost }: &Straggler) -> OnJob {
@@ -128,7 +130,7 @@ fn captured(cx: &JobContext, rank: &Rank, straggler: &Straggler) -> Draft<OnJob>
         ),
     };
     let mut detail = late_steps(cx, straggler)
-        .then(text!("The cause in the ledger is {key}.", "耗时账本中对应的原因为 {key}。"));
+        .then(text!("The extra time counts as {key}.", "多出的时间计入 {key}。"));
     let is_busy = |peer: &&Rank| peer.steps.iter().any(|step| step.counts && !step.is_dummy);
     let peers: Vec<&Rank> = cx.job.peers(id).filter(is_busy).collect();
     let differing = differences(cx.job, rank, &peers, |other| other == cause);
@@ -207,11 +209,11 @@ fn remedy(cause: Cause, is_server: bool) -> Phrase {
         ),
         Bound::Host => Phrase(
             "Its host holds it back. Look for work that only this rank does, such as logging, for slow storage, and for other processes on its cores; the other findings on this rank say more.",
-            "瓶颈在该 rank 的主机侧。请排查只有它才执行的工作（如写日志）、较慢的存储，以及占用其 CPU 核的其他进程；该 rank 的其他发现提供了更多线索。",
+            "瓶颈在该 rank 的 Host 侧。请排查只有它才执行的工作（如写日志）、较慢的存储，以及占用其 CPU 核的其他进程；该 rank 的其他发现提供了更多线索。",
         ),
         _ => Phrase(
             "Its device is idle for longer. Run `advisor all` on a profile of it that has host events, to see what its host does meanwhile.",
-            "该卡的空闲时间更长。请对其含有 Host 侧事件的 profile 运行 `advisor all`，查看此时主机在做什么。",
+            "该卡的空闲时间更长。请对其含有 Host 侧事件的 profile 运行 `advisor all`，查看此时 Host 在做什么。",
         ),
     }
 }

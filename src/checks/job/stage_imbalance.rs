@@ -1,7 +1,7 @@
 use super::prelude::*;
 use crate::analysis::ModelSummary;
 use crate::base::stats::median_time;
-use crate::base::text::ranges;
+use crate::base::text::{few_ranges, ranges};
 use crate::config::ModelPart;
 
 pub const CHECK: Check = Check {
@@ -49,7 +49,7 @@ fn run(cx: &JobContext) -> Drafts<OnJob> {
     let mean = stages.iter().map(|stage| stage.0).sum::<Nanos>().per(stages.len());
     let word = |ranks: &[u32]| if ranks.len() == 1 { "rank" } else { "ranks" };
     let (busy_word, light_word) = (word(busy_ranks), word(light_ranks));
-    let (busy_ranks, light_ranks) = (ranges(busy_ranks), ranges(light_ranks));
+    let (busy_ranks, light_ranks) = (few_ranges(busy_ranks), few_ranges(light_ranks));
     let models = job.stage_models();
     let model = |stage: usize| models.iter().find(|it| it.0 == stage).map(|it| it.2);
     let causes = model(*busiest).zip(model(*lightest)).and_then(|it| Causes::of(it.into(), gap));

@@ -14,7 +14,7 @@ pub const CHECK: Check = Check {
     ),
     doc: Phrase(
         "Matches each thread's outermost `aten::` operators, and its optimizer steps, against the `affinity` table, which the configuration file can extend. Data flow is not checked, so matches are candidates, and the advice gives the limits of each API. An optimizer that already runs fused is left out. The fix leaves one call on the host, and the longest of the kernels. It is a loose estimate, as the fused kernel's cost is unknown; swapping a single operator has no price. `DISABLE_AFFINITY_API=true` in the environment skips the check.",
-        "用 `affinity` 表（可在配置文件中扩展）匹配各线程最外层的 `aten::` 算子序列和优化器 step。由于不检查数据依赖，匹配结果只是候选，建议中会给出各接口的使用限制。已使用融合实现的优化器不会列出。优化后主机上只剩一次调用，设备上只剩其中最长的 kernel。融合 kernel 的实际耗时未知，因此只是粗略估计；替换单个算子不估算收益。设置环境变量 `DISABLE_AFFINITY_API=true` 可跳过此检查。",
+        "用 `affinity` 表（可在配置文件中扩展）匹配各线程最外层的 `aten::` 算子序列和优化器 step。由于不检查数据依赖，匹配结果只是候选，建议中会给出各接口的使用限制。已使用融合实现的优化器不会列出。优化后 Host 上只剩一次调用，设备上只剩其中最长的 kernel。融合 kernel 的实际耗时未知，因此只是粗略估计；替换单个算子不估算收益。设置环境变量 `DISABLE_AFFINITY_API=true` 可跳过此检查。",
     ),
     settings: &[],
     sheet: Sheet::leading(&[

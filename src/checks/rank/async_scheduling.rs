@@ -14,7 +14,7 @@ pub const CHECK: Check = Check {
     ),
     doc: Phrase(
         "For servers. It looks for a host that waits for a step's tokens before it prepares the next. The evidence is the functions that hold the device's idle time between two passes, by self time; library code and frames that merely wait count for their callers. The fix lets the host run one step ahead, as asynchronous scheduling does, and its saving leaves out what the findings on the host's stalls would gain too. A server must read its tokens, so a short turnaround is no finding, here or under `sync_stream` and `host_bound`.",
-        "适用于推理服务。检查主机是否先等到一个 step 的 token，才开始准备下一个。证据是两次前向之间占据设备空闲时间的函数，按自身耗时统计；库代码和只是在等待的栈帧计入其调用者。优化即像异步调度那样让主机领先一个 step，其收益不含针对主机停顿的其他发现同样能带来的部分。推理服务总要读回 token，因此较短的间隔不算问题，`sync_stream` 和 `host_bound` 也不报告它。",
+        "适用于推理服务。检查 Host 是否先等到一个 step 的 token，才开始准备下一个。证据是两次前向之间占据设备空闲时间的函数，按自身耗时统计；库代码和只是在等待的栈帧计入其调用者。优化即像异步调度那样让 Host 领先一个 step，其收益不含针对 Host 停顿的其他发现同样能带来的部分。推理服务总要读回 token，因此较短的间隔不算问题，`sync_stream` 和 `host_bound` 也不报告它。",
     ),
     settings: &[SHORT_TURNAROUND],
     sheet: Sheet::PLAIN,
@@ -26,7 +26,7 @@ const SHORT_TURNAROUND: Setting = Setting {
     default: 300.0,
     doc: Phrase(
         "The host's usual share of the idle time between two passes is short up to this length",
-        "两次前向之间由主机造成的设备空闲，通常不超过此时长即视为较短",
+        "两次前向之间由 Host 造成的设备空闲，通常不超过此时长即视为较短",
     ),
 };
 
@@ -96,7 +96,7 @@ fn run(cx: &Context) -> Drafts {
     }
     let mut detail = text!(
         "The host waits for each step's tokens, and only then prepares the next. Meanwhile the device is idle, usually for {usual}.",
-        "主机先等到每个 step 的 token，才开始准备下一个 step。其间设备处于空闲，通常为 {usual}。"
+        "Host 先等到每个 step 的 token，才开始准备下一个 step。其间设备处于空闲，通常为 {usual}。"
     );
     let holder = functions.iter().filter(|it| it.event.is_some()).max_by_key(|it| it.idle);
     if let Some(holder) = holder.filter(|it| it.idle >= functions.idle().per(5)) {
@@ -106,7 +106,7 @@ fn run(cx: &Context) -> Drafts {
     }
     let title = Phrase(
         "The device is idle while the host schedules the next step",
-        "主机调度下一个 step 时设备处于空闲",
+        "Host 调度下一个 step 时设备处于空闲",
     );
     Draft::new(title, detail, functions.into_iter().chain(waits))
         .advise(ADVICE)
@@ -145,7 +145,7 @@ fn add_holders(
 const ADVICE: [Phrase; 2] = [
     Phrase(
         "Turn on asynchronous scheduling, so that the host prepares a step while the device runs the one before.",
-        "请开启异步调度，让主机在设备执行上一个 step 时就准备下一个。",
+        "请开启异步调度，让 Host 在设备执行上一个 step 时就准备下一个。",
     ),
     Phrase(
         "If it is already set, the engine has turned it off, as some kinds of speculative decoding make it do, or the call in the evidence defeats it by waiting for the device.",

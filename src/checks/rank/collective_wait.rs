@@ -13,7 +13,7 @@ pub const CHECK: Check = Check {
     summary: Phrase("Collectives that wait for a late rank", "因某个 rank 迟到而等待的通信算子"),
     doc: Phrase(
         "Takes the time in collectives during which no kernel runs and no data moves. A collective's wait is charged to the peer that it waits for longest, or to the other member of a group of two. There is one finding per awaited rank; it names the collective and the call in which the host was blocked meanwhile. The fix has the late rank arrive on time. In a job, a wait for a captured rank is evidence for that rank's own findings, and a pipeline's bubble is priced at half, as with twice the micro-batches, once its causes are fixed.",
-        "统计通信算子中既没有 kernel 执行、也没有数据传输的时间。每个通信算子的等待都归于它等待最久的对端；两卡通信域则归于另一方。每个被等待的 rank 对应一条发现，并指出通信算子以及此时主机阻塞在哪个调用。优化即让迟到的 rank 准时到达。在多 rank 任务中，对已采集 rank 的等待只作为该 rank 自身问题的证据；流水线气泡在其成因解决之后按一半估算（相当于 micro-batch 数加倍）。",
+        "统计通信算子中既没有 kernel 执行、也没有数据传输的时间。每个通信算子的等待都归于它等待最久的对端；两卡通信域则归于另一方。每个被等待的 rank 对应一条发现，并指出通信算子以及此时 Host 阻塞在哪个调用。优化即让迟到的 rank 准时到达。在多 rank 任务中，对已采集 rank 的等待只作为该 rank 自身问题的证据；流水线气泡在其成因解决之后按一半估算（相当于 micro-batch 数加倍）。",
     ),
     settings: &[],
     sheet: Sheet::PLAIN,
@@ -91,13 +91,13 @@ fn draft<K: std::hash::Hash + Eq>(
             format!("{operator} ({})", short_frame(cx.profile.text(site.source)))
         };
         detail = detail
-            .then(text!("Meanwhile the host is blocked in {place}.", "此时主机阻塞在 {place}。"));
+            .then(text!("Meanwhile the host is blocked in {place}.", "此时 Host 阻塞在 {place}。"));
         worst.fact("host_blocked_in", operator);
         worst.event = Some(call);
     }
     let look = text!(
         "The cause is not here. Analyse the profile of {peer} for a slow host or kernel, a larger share of the work, or a wait of its own for another rank.",
-        "根因不在本卡。请分析 {peer} 的 profile，查看是否存在主机慢、kernel 慢、负载更重，或它也在等待其他 rank 的情况。",
+        "根因不在本卡。请分析 {peer} 的 profile，查看是否存在 Host 慢、kernel 慢、负载更重，或它也在等待其他 rank 的情况。",
         peer
     );
     let stages = cx.profile.info.parallelism.get("pipeline_model_parallel_size");

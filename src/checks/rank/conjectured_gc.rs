@@ -13,7 +13,7 @@ pub const CHECK: Check = Check {
     category: Phrase("Conjectured Gc", "Conjectured Gc"),
     summary: Phrase(
         "Long stalls of the host that nothing else explains",
-        "无法解释的主机侧长时间停顿",
+        "无法解释的 Host 侧长时间停顿",
     ),
     doc: Phrase(
         "Looks at long gaps of the device, and at shorter ones that are ten times the longest gap of a usual step. It takes away what fetches, collections, compilation, allocation, synchronisation and work on the CPU explain; if half the threshold is left and the runtime is all but silent in it, that is an unexplained stall. The evidence names the function or operator that holds it. Where collections were not recorded, rare stalls that no one function holds are put down to them. A server's time without requests is no stall. The fix removes the unexplained time. `FREE_DURATION_FOR_GC_ANALYSIS` in the environment also sets the threshold.",
@@ -110,11 +110,11 @@ fn run(cx: &Context) -> Drafts {
         let (pauses, steps) = (counted(count, "pause"), cx.analysis.steps.counted);
         let detail = text!(
             "In {steps} steps the host has {pauses} of up to {longest}, in which it launches nothing. Python's full collections look like that, and this capture did not record them.",
-            "{steps} 个 step 中主机停顿了 {count} 次，最长 {longest}，其间没有下发任何任务。这符合 Python 全量垃圾回收的特征，而本次未采集垃圾回收。"
+            "{steps} 个 step 中 Host 停顿了 {count} 次，最长 {longest}，其间没有下发任何任务。这符合 Python 全量垃圾回收的特征，而本次未采集垃圾回收。"
         );
         let title = Phrase(
             "Rare pauses of the host, probably garbage collection",
-            "主机侧偶发停顿，很可能是垃圾回收",
+            "Host 侧偶发停顿，很可能是垃圾回收",
         );
         let draft =
             Draft::new(title, detail, items).advise([gc::FREEZE]).advise(advise_on_collections(cx));
@@ -122,13 +122,13 @@ fn run(cx: &Context) -> Drafts {
     }
     let detail = text!(
         "The host launches nothing for up to {longest} at a time, and no fetch, compilation or synchronisation accounts for it.",
-        "主机最长有 {longest} 没有下发任何任务，且无法用取数、编译或同步来解释。"
+        "Host 最长有 {longest} 没有下发任何任务，且无法用取数、编译或同步来解释。"
     );
     let place =
         items.iter().find(|item| has_one_place(item)).map(|item| short_frame(&item.name.en));
     let title = match place {
-        Some(place) => text!("The host stalls in {place}", "主机在 {place} 中停顿"),
-        None => Text::new("The host stalls for no recorded reason", "主机侧出现原因不明的停顿"),
+        Some(place) => text!("The host stalls in {place}", "Host 在 {place} 中停顿"),
+        None => Text::new("The host stalls for no recorded reason", "Host 侧出现原因不明的停顿"),
     };
     let advice = match cx.is_server() {
         true => Phrase(

@@ -10,7 +10,7 @@ pub const CHECK: Check = Check {
     ),
     doc: Phrase(
         "Looks at collectives that run on the CPU, and takes the time in which the program runs no operator until one ends. `host.collectives` in the configuration file names them. The fix removes that time. On one rank, it includes any wait for a peer whose host is late.",
-        "检查在 CPU 上执行的集合通信，统计程序为等它结束而不执行任何算子的时间；可在配置文件的 `host.collectives` 中补充名称。优化即去掉这段时间。只有一个 rank 时，其中也包含对主机侧迟到的对端的等待。",
+        "检查在 CPU 上执行的集合通信，统计程序为等它结束而不执行任何算子的时间；可在配置文件的 `host.collectives` 中补充名称。优化即去掉这段时间。只有一个 rank 时，其中也包含对 Host 侧迟到的对端的等待。",
     ),
     settings: &[],
     sheet: Sheet::PLAIN,
@@ -37,13 +37,13 @@ fn run(cx: &Context) -> Drafts {
     let name = longest.name.en.clone();
     let title = text!(
         "The host waits for {name}, a collective on the CPU",
-        "主机在等待 CPU 侧的集合通信 {name}"
+        "Host 在等待 CPU 侧的集合通信 {name}"
     );
     let (calls, mean) = (cx.count_per_step(items.count()), items.time().per(items.count()));
     let idle = cx.per_step(items.idle());
     let detail = text!(
         "Calls per step: {calls}, of {mean} on average. The host launches nothing meanwhile, and the device is idle for {idle} per step.",
-        "每个 step 调用 {calls} 次，平均耗时 {mean}。其间主机不下发任何任务，每个 step 设备因此空闲 {idle}。"
+        "每个 step 调用 {calls} 次，平均耗时 {mean}。其间 Host 不下发任何任务，每个 step 设备因此空闲 {idle}。"
     );
     Draft::new(title, detail, items)
         .advise([if cx.is_server() { ON_SERVER } else { ELSEWHERE }])

@@ -10,7 +10,7 @@ pub const CHECK: Check = Check {
     ),
     doc: Phrase(
         "Looks for operators that call `aten::_to_cpu`, as PyTorch's fallback does. Such an operator waits for the device, copies its inputs to the host, computes there and copies back. The fix removes all that; it is generous, as a kernel for the device takes time too.",
-        "查找调用了 `aten::_to_cpu` 的算子，这是 PyTorch 回退机制的特征。这类算子先等待设备，把输入拷到主机，在 CPU 上计算后再拷回。优化即去掉整个过程；由于设备侧 kernel 同样耗时，该估计偏乐观。",
+        "查找调用了 `aten::_to_cpu` 的算子，这是 PyTorch 回退机制的特征。这类算子先等待设备，把输入拷到 Host，在 CPU 上计算后再拷回。优化即去掉整个过程；由于设备侧 kernel 同样耗时，该估计偏乐观。",
     ),
     settings: &[],
     sheet: Sheet::PLAIN,
@@ -35,7 +35,7 @@ fn run(cx: &Context) -> Drafts {
     let (calls, idle) = (cx.count_per_step(items.count()), cx.per_step(items.idle()));
     let detail = text!(
         "It has no kernel for the device, so its inputs are copied to the host and it runs there. Calls per step: {calls}, for which the device is idle for {idle}.",
-        "它没有设备侧 kernel，因此输入被拷到主机并在 CPU 上计算。每个 step 调用 {calls} 次，设备因此空闲 {idle}。"
+        "它没有设备侧 kernel，因此输入被拷到 Host 并在 CPU 上计算。每个 step 调用 {calls} 次，设备因此空闲 {idle}。"
     );
     let is_vision =
         cx.is_torch_npu() && items.iter().any(|it| it.name.en.starts_with("torchvision::"));

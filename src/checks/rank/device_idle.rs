@@ -8,11 +8,11 @@ pub const CHECK: Check = Check {
     category: Phrase("Device Idle", "设备空闲"),
     summary: Phrase(
         "Idle time that host events do not account for",
-        "主机侧事件无法解释的设备空闲",
+        "Host 侧事件无法解释的设备空闲",
     ),
     doc: Phrase(
-        "Covers the three causes of the ledger that no host check owns, each by the task that ends the gap. Time in which the device only copies memory is priced, since a copy can run beside kernels. Idle time in a capture without host events has no known cause, and so no price. Gaps between tasks that were already launched are reported without a price: they come from the device's scheduler, from waits between streams, or from the profiler's own counters.",
-        "覆盖耗时账本中不属于任何主机侧检查项的三类原因，并按结束该空闲的任务归类。设备仅做内存拷贝的时间会估算收益，因为拷贝可以与 kernel 并行。缺少主机侧事件时的空闲时间原因未知，因此不估算收益。已下发任务之间的间隙只报告、不估算收益：它们来自设备调度、stream 之间的等待或 profiler 自身的计数器采集。",
+        "Covers the three kinds of idle time that no check on the host explains, each by the task that ends the gap. Time in which the device only copies memory is priced, since a copy can run beside kernels. Idle time in a capture without host events has no known cause, and so no price. Gaps between tasks that were already launched are reported without a price: they come from the device's scheduler, from waits between streams, or from the profiler's own counters.",
+        "覆盖 Host 侧检查项都无法解释的三类空闲，并按结束该空闲的任务归类。设备仅做内存拷贝的时间会估算收益，因为拷贝可以与 kernel 并行。缺少 Host 侧事件时的空闲时间原因未知，因此不估算收益。已下发任务之间的间隙只报告、不估算收益：它们来自设备调度、stream 之间的等待或 profiler 自身的计数器采集。",
     ),
     settings: &[LAUNCHED_SHARE],
     sheet: Sheet::PLAIN,
@@ -54,7 +54,7 @@ fn run(cx: &Context) -> Drafts {
         Phrase("The device is idle, and the capture cannot say why", "设备空闲，但采集数据无法说明原因"),
         text!(
             "No task runs for {unknown} per step, and there are no host events for that time. The evidence lists the tasks that end the gaps, where they are known.",
-            "每个 step 有 {unknown} 没有任务执行，且这段时间没有主机侧事件。证据列出了结束这些空闲的任务（如有记录）。"
+            "每个 step 有 {unknown} 没有任务执行，且这段时间没有 Host 侧事件。证据列出了结束这些空闲的任务（如有记录）。"
         ),
         gaps(cx, Cause::IdleUnknown),
     )
@@ -109,11 +109,13 @@ fn advice_for_copy(name: &str) -> Phrase {
 }
 
 fn gaps<'a>(cx: &Context<'a>, cause: Cause) -> Items<(&'a str, Option<Site>)> {
-    let mut items = Items::default();
+    let (mut items, mut stems) = (Items::default(), rustc_hash::FxHashMap::default());
     for slice in cx.analysis.counted_idle().filter(|slice| slice.cause == cause) {
         let task = task_behind(&cx.profile.device, cause, slice.span);
         // Collectives are numbered; their kind is what repeats.
-        let name = task.map_or("", |task| CollectiveName::parse(cx.profile.text(task.name)).stem);
+        let name = task.map(|task| task.name).unwrap_or_default();
+        let name =
+            *stems.entry(name).or_insert_with(|| CollectiveName::parse(cx.profile.text(name)).stem);
         let origin = task.and_then(|task| task.launch.origin());
         let source = origin
             .filter(|_| cause == Cause::IdleCopy)

@@ -7,11 +7,11 @@ pub const CHECK: Check = Check {
     category: Phrase("Operator Dynamic Shape Issues", "动态shape算子"),
     summary: Phrase(
         "Host time spent on tiling and shape inference",
-        "主机侧用于 tiling 和 shape 推导的时间",
+        "Host 侧用于 tiling 和 shape 推导的时间",
     ),
     doc: Phrase(
         "Reports the share of kernels whose shapes are resolved at run time. That is the normal state in eager mode and has no price in itself. The fix removes the host's tiling and shape inference calls.",
-        "报告在运行时才确定 shape 的 kernel 占比。这在 eager 模式下属于正常现象，本身没有代价。优化即去掉主机上的 tiling 和 shape 推导调用。",
+        "报告在运行时才确定 shape 的 kernel 占比。这在 eager 模式下属于正常现象，本身没有代价。优化即去掉 Host 上的 tiling 和 shape 推导调用。",
     ),
     settings: &[],
     sheet: Sheet::PLAIN,
@@ -58,7 +58,7 @@ fn run(cx: &Context) -> Drafts {
     );
     let timed = text!(
         "Tiling and shape inference take the host {time} per step.",
-        "tiling 和 shape 推导每个 step 占用主机 {time}。"
+        "tiling 和 shape 推导每个 step 占用 Host {time}。"
     );
     let parts = [(!states.is_empty()).then_some(stated), (items.count() > 0).then_some(timed)];
     let detail = parts.into_iter().flatten().fold(Text::default(), Text::then);

@@ -131,7 +131,7 @@ const RULES: [Rule; 10] = [
         applies: |value, symptoms| symptoms.caches_may_miss && matches!(value, "" | "0"),
         effect: Phrase(
             "if shapes vary, caching the frequent ones speeds up dispatch, at a cost in host memory",
-            "若 shape 会变化，缓存常见的 shape 可加快下发，但会占用更多主机内存",
+            "若 shape 会变化，缓存常见的 shape 可加快下发，但会占用更多 Host 内存",
         ),
         change: "export HOST_CACHE_CAPACITY=20",
     },

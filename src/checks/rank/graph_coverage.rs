@@ -13,7 +13,7 @@ pub const CHECK: Check = Check {
     ),
     doc: Phrase(
         "For servers. It sorts the decodes that do not run as one graph by their reason: the batch is larger than any that a graph ran, graphs of that size exist and were not used, no decode runs a graph, or the graphs are piecewise. Each reason is a finding. The fix removes the host's work between the first launch of the model's layers and the last, and the pauses before the tasks that it launches. Prefills and mixed steps are left alone.",
-        "适用于推理服务。对没有以整图执行的 decode 按原因分类：batch 大于所有入图执行过的 batch；存在该大小的图却未使用；所有 decode 都未使用图；或使用的是分段图。每种原因对应一条发现。优化即去掉主机从模型各层的第一次下发到最后一次下发之间的工作，以及这些任务启动前的停顿。prefill 和混合 step 不在此列。",
+        "适用于推理服务。对没有以整图执行的 decode 按原因分类：batch 大于所有入图执行过的 batch；存在该大小的图却未使用；所有 decode 都未使用图；或使用的是分段图。每种原因对应一条发现。优化即去掉 Host 从模型各层的第一次下发到最后一次下发之间的工作，以及这些任务启动前的停顿。prefill 和混合 step 不在此列。",
     ),
     settings: &[],
     sheet: Sheet::PLAIN,
@@ -141,7 +141,7 @@ fn draft(
                 ),
                 text!(
                     "In {count} of {of} decodes the host launches up to {pieces} graphs, and the operators between them one by one.",
-                    "{of} 个 decode 中有 {count} 个需要主机下发最多 {pieces} 个图，并逐个下发图之间的算子。"
+                    "{of} 个 decode 中有 {count} 个需要 Host 下发最多 {pieces} 个图，并逐个下发图之间的算子。"
                 ),
                 USE_WHOLE_GRAPH,
                 Some(Remedy::WholeGraph),

@@ -10,14 +10,14 @@ use crate::model::{EventId, HostEvent, Layer, Name, ThreadId};
 
 pub const CHECK: Check = Check {
     family: Family::Schedule,
-    category: Phrase("Host Bound", "主机侧瓶颈"),
+    category: Phrase("Host Bound", "Host 侧瓶颈"),
     summary: Phrase(
         "The operators and source lines that starve the device",
         "导致设备空等的算子和源码行",
     ),
     doc: Phrase(
         "Takes the idle time in which the host is dispatching operators or running code between them, less long stalls, work on the CPU in the device's place, a server's short turnarounds and the profiler's own functions. Each moment goes to the outermost operator on the threads that lead to the next task. Time outside operators goes to the Python function that holds it, by self time and never one that merely waits, or else to the operator that follows it. The fix removes all such work from the host, so its saving is what a graph could gain at best, less what the findings on the host's stalls would gain too. An operator that takes 1 ms a call and most of that idle time is a finding of its own, whose fix removes only it. So is a function that launches nothing for 1 ms at a time and 3% of the step.",
-        "统计主机下发算子或执行算子之间的代码时设备的空闲时间，并扣除长时间停顿、CPU 侧的计算与通信、推理服务两次前向之间较短的间隔，以及 profiler 自身的函数。每一时刻都归于通向下一个设备任务的线程上的最外层算子；算子之外的时间按自身耗时归于占据它的 Python 函数（不含只是在等待的函数），否则归于其后的算子。优化即去掉主机上的全部此类工作，因此收益是图模式所能达到的上限，但不含针对主机停顿的其他发现同样能带来的收益。若某个算子每次调用达到 1 ms，且占这部分空闲时间的大半，则单独列为一条发现，其优化只去掉它本身；每次持续 1 ms 不下发任务、合计占 step 3% 的函数同理。",
+        "统计 Host 下发算子或执行算子之间的代码时设备的空闲时间，并扣除长时间停顿、CPU 侧的计算与通信、推理服务两次前向之间较短的间隔，以及 profiler 自身的函数。每一时刻都归于通向下一个设备任务的线程上的最外层算子；算子之外的时间按自身耗时归于占据它的 Python 函数（不含只是在等待的函数），否则归于其后的算子。优化即去掉 Host 上的全部此类工作，因此收益是图模式所能达到的上限，但不含针对 Host 停顿的其他发现同样能带来的收益。若某个算子每次调用达到 1 ms，且占这部分空闲时间的大半，则单独列为一条发现，其优化只去掉它本身；每次持续 1 ms 不下发任务、合计占 step 3% 的函数同理。",
     ),
     settings: &[],
     sheet: Sheet::PLAIN,
@@ -190,10 +190,10 @@ fn named_draft(cx: &Context, call: EventId, mut rows: Vec<Item>, spared: &mut Ve
     spans.iter().for_each(|span| rows[0].remove(Part::Host(call.thread, span, HostTime::Overhead)));
     spared.extend(spans.iter());
     let (label, time) = (short_frame(&rows[0].name.en), cx.per_step(spans.total()));
-    let title = text!("The host spends too long in {label}", "主机在 {label} 中耗时过长");
+    let title = text!("The host spends too long in {label}", "Host 在 {label} 中耗时过长");
     let detail = text!(
         "It takes the host {time} per step, and the device is idle for {idle} of that.",
-        "它每个 step 占用主机 {time}，其中设备空闲 {idle}。"
+        "它每个 step 占用 Host {time}，其中设备空闲 {idle}。"
     );
     Draft::new(title, detail.then(stack_note(cx)), rows).advise([MOVE_CODE])
 }
@@ -209,7 +209,7 @@ fn stack_note(cx: &Context) -> Text {
     match cx.profile.names.has_stacks() || cx.profile.host.has(Layer::Python) {
         true => Text::new(
             "Recording stacks slows the host, so confirm this with with_stack=False.",
-            "采集调用栈本身会拖慢主机，请用 with_stack=False 再确认一次。",
+            "采集调用栈本身会拖慢 Host，请用 with_stack=False 再确认一次。",
         ),
         false => Text::default(),
     }
@@ -224,7 +224,7 @@ fn general_draft(cx: &Context, items: Vec<Item>) -> Draft {
     let mean = kernels.iter().copied().sum::<Nanos>().per(kernels.len());
     let detail = text!(
         "The device is idle for {dispatching} per step while the host dispatches operators, and for {elsewhere} while it runs other code. Kernels per step: {count}, of {mean} on average.",
-        "每个 step 中，主机下发算子时设备空闲 {dispatching}，主机执行其他代码时设备空闲 {elsewhere}。每个 step 有 {count} 个 kernel，平均耗时 {mean}。"
+        "每个 step 中，Host 下发算子时设备空闲 {dispatching}，Host 执行其他代码时设备空闲 {elsewhere}。每个 step 有 {count} 个 kernel，平均耗时 {mean}。"
     );
     let graphs = uses_graphs(cx);
     let fewer = match (cx.is_server(), graphs) {
@@ -251,7 +251,7 @@ fn general_draft(cx: &Context, items: Vec<Item>) -> Draft {
     let (tunings, lines): (Vec<Phrase>, Vec<&str>) = tunings.map(|it| (it.1, it.2)).unzip();
     let title = Phrase(
         "The host launches work more slowly than the device runs it",
-        "主机下发任务的速度跟不上设备执行",
+        "Host 下发任务的速度跟不上设备执行",
     );
     let draft =
         Draft::new(title, detail.then(stack_note(cx)), items).advise(advice).advise(tunings);
@@ -279,7 +279,7 @@ const WIDEN_GRAPHS: Phrase = Phrase(
 );
 const MOVE_CODE: Phrase = Phrase(
     "Take the host work that the evidence points to out of the step, or move it behind a long kernel's launch.",
-    "把证据所指的主机侧处理移出 step，或挪到长耗时 kernel 下发之后执行。",
+    "把证据所指的 Host 侧处理移出 step，或挪到长耗时 kernel 下发之后执行。",
 );
 const DEEPEN_QUEUE: Phrase = Phrase(
     "If you capture no graph, level 2 of the task queue moves more of each launch to its thread. It may raise peak memory.",

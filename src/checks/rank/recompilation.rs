@@ -67,7 +67,7 @@ fn run(cx: &Context) -> Drafts {
     let times = crate::base::text::counted(count, "time");
     let detail = text!(
         "The host compiles {times} in the steps that count, for up to {longest} at a time and {all} in all.",
-        "计入统计的 step 中主机共编译 {count} 次，单次最长 {longest}，合计 {all}。"
+        "计入统计的 step 中 Host 共编译 {count} 次，单次最长 {longest}，合计 {all}。"
     );
     let warm_up = (!advice.contains(&WARM_UP)).then_some(WARM_UP);
     calls.draft(title, detail).advise(advice).advise(warm_up).triggered(true).into_drafts()

@@ -9,8 +9,8 @@ pub const CHECK: Check = Check {
     category: Phrase("Step Jitter", "step耗时抖动"),
     summary: Phrase("Steps much slower than the median, and why", "明显慢于中位数的 step 及其原因"),
     doc: Phrase(
-        "Needs three steps that do the same work, and compares only those. For each slow step it names the cause of the ledger that most exceeds its median. Extra idle or communication time is already in the price of the check that owns that cause, so the fix here removes only the extra computing time, and on a server, whose requests differ in length, nothing.",
-        "至少需要三个工作内容相同的 step，且只在它们之间比较。对每个慢 step，指出耗时账本中超出中位数最多的那一项原因。多出的空闲或通信时间已计入对应检查项的收益，因此这里的优化只去掉多出的计算时间；推理服务的请求长短不一，因此不估算收益。",
+        "Needs three steps that do the same work, and compares only those. For each slow step it names the kind of time that most exceeds its median. Extra idle or communication time is already in the price of the check that covers it, so the fix here removes only the extra computing time, and on a server, whose requests differ in length, nothing.",
+        "至少需要三个工作内容相同的 step，且只在它们之间比较。对每个慢 step，指出超出中位数最多的那类耗时。多出的空闲或通信时间已计入对应检查项的收益，因此这里的优化只去掉多出的计算时间；推理服务的请求长短不一，因此不估算收益。",
     ),
     settings: &[SLOW_FACTOR],
     sheet: Sheet::PLAIN,

@@ -11,7 +11,7 @@ pub const CHECK: Check = Check {
     summary: Phrase("Synchronisations drain the launch queue", "同步操作清空了下发队列"),
     doc: Phrase(
         "Looks at stream, device and event synchronisations and blocking copies, by operator and source line. Waiting for a busy device costs nothing in itself. The fix removes the calls, so that the host runs ahead of the device, also into the next step. The host's work after them stays, and is a finding of its own. The rows share the saving by the device's idle time during each call and after it. It also fires when most launches are followed by a synchronisation, as with `ASCEND_LAUNCH_BLOCKING=1`. Without runtime calls, a slow `aten::item` counts as a synchronisation. A server's waits between two passes are left to `async_scheduling`.",
-        "按算子和源码行统计 stream、device、event 同步以及阻塞式拷贝。等待繁忙的设备本身没有代价。优化即去掉这些调用，使主机领先于设备，并可延续到下一个 step。同步之后的主机侧工作保持不变，另列为一条发现。各行按调用期间及之后的设备空闲时间分摊收益。若大多数下发之后都紧跟同步（如 `ASCEND_LAUNCH_BLOCKING=1`），也会触发。没有运行时接口数据时，耗时较长的 `aten::item` 视为同步。推理服务在两次前向之间的等待由 `async_scheduling` 处理。",
+        "按算子和源码行统计 stream、device、event 同步以及阻塞式拷贝。等待繁忙的设备本身没有代价。优化即去掉这些调用，使 Host 领先于设备，并可延续到下一个 step。同步之后的 Host 侧工作保持不变，另列为一条发现。各行按调用期间及之后的设备空闲时间分摊收益。若大多数下发之后都紧跟同步（如 `ASCEND_LAUNCH_BLOCKING=1`），也会触发。没有运行时接口数据时，耗时较长的 `aten::item` 视为同步。推理服务在两次前向之间的等待由 `async_scheduling` 处理。",
     ),
     settings: &[BLOCKING_RATIO],
     sheet: Sheet::PLAIN,
@@ -29,11 +29,11 @@ const BLOCKING_RATIO: Setting = Setting {
 
 const KEEP_ON_DEVICE: Phrase = Phrase(
     "Keep values on the device: .item(), .cpu(), .tolist(), print and `if tensor:` each make the host wait. Accumulate there, and read once every few dozen steps.",
-    "让数值留在设备上：.item()、.cpu()、.tolist()、print 和 `if tensor:` 都会让主机等待。请在设备上累加，每隔几十个 step 读取一次。",
+    "让数值留在设备上：.item()、.cpu()、.tolist()、print 和 `if tensor:` 都会让 Host 等待。请在设备上累加，每隔几十个 step 读取一次。",
 );
 const KEEP_HOST_COPY: Phrase = Phrase(
     "Inside a pass, .item(), .cpu(), .tolist() and `if tensor:` each make the host wait. Keep a copy of such values on the host as the batch is prepared, or leave them on the device.",
-    "前向过程中的 .item()、.cpu()、.tolist() 和 `if tensor:` 都会让主机等待。请在准备 batch 时就在主机上保留这些值的副本，或让它们留在设备上。",
+    "前向过程中的 .item()、.cpu()、.tolist() 和 `if tensor:` 都会让 Host 等待。请在准备 batch 时就在 Host 上保留这些值的副本，或让它们留在设备上。",
 );
 const COPY_WITHOUT_WAITING: Phrase = Phrase(
     "Copy from and to pinned memory with non_blocking=True, and wait only where the host needs the result.",
@@ -106,7 +106,7 @@ fn run(cx: &Context) -> Drafts {
         .then(detail);
         let title = Phrase(
             "The host waits for nearly every kernel that it launches",
-            "主机几乎每下发一个 kernel 就等待其完成",
+            "Host 几乎每下发一个 kernel 就等待其完成",
         );
         syncs.draft(title, detail).advise(advise_unblocking(cx))
     } else {

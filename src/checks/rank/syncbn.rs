@@ -10,7 +10,7 @@ pub const CHECK: Check = Check {
     ),
     doc: Phrase(
         "Looks at `SyncBatchNorm` operators, forward and backward. The fix removes their time on the host, and the collectives that they launch. It also fires on the number of forward calls per step.",
-        "检查前向和反向的 `SyncBatchNorm` 算子。优化即去掉它们在主机上的耗时，以及它们下发的通信算子。每个 step 的前向调用次数过多时也会触发。",
+        "检查前向和反向的 `SyncBatchNorm` 算子。优化即去掉它们在 Host 上的耗时，以及它们下发的通信算子。每个 step 的前向调用次数过多时也会触发。",
     ),
     settings: &[MANY_CALLS],
     sheet: Sheet::PLAIN,
@@ -60,7 +60,7 @@ fn run(cx: &Context) -> Drafts {
     let (calls, time) = (cx.count_per_step(forward_calls), cx.per_step(items.time()));
     let detail = text!(
         "Forward calls per step: {calls}. With the backward pass they hold the host for {time}, and each waits for the slowest rank.",
-        "每个 step 前向调用 {calls} 次，连同反向共占用主机 {time}，且每次都要等待最慢的 rank。"
+        "每个 step 前向调用 {calls} 次，连同反向共占用 Host {time}，且每次都要等待最慢的 rank。"
     );
     Draft::new(Phrase("SyncBatchNorm synchronises the ranks in every layer", "SyncBatchNorm 在每一层同步各 rank"), detail, items)
         .advise([

@@ -47,7 +47,7 @@ pub fn obstacles(pair: [&Snapshot; 2]) -> Vec<Text> {
     reasons.extend(only_side(untimed).or(only_side(hostless)).map(|side| {
         text!(
             "There is no host timeline on {side}, so its steps are measured differently.",
-            "{side}没有主机侧时间线，两侧 step 的计时方式不同。",
+            "{side}没有 Host 侧时间线，两侧 step 的计时方式不同。",
             side
         )
     }));
@@ -124,7 +124,7 @@ pub fn cautions(pair: [&Snapshot; 2], group: &GroupPair) -> Vec<Text> {
     let stacks = only_side(pair.map(|side| side.totals.recorded.stacks)).map(|side| {
         text!(
             "Only {side} recorded call stacks, which slows the host down.",
-            "只有{side}采集了调用栈，这会拖慢主机侧。",
+            "只有{side}采集了调用栈，这会拖慢 Host 侧。",
             side
         )
     });

@@ -5,9 +5,7 @@ use serde::Serialize;
 use super::findings::{Advice, FindingChange, FindingStatus};
 use crate::base::text::{Text, text};
 use crate::base::time::Nanos;
-use crate::checks::CheckId;
-
-const LENGTH: usize = 3;
+use crate::checks::{CheckId, PlanEntry, plan_of};
 
 #[derive(Default, Serialize, schemars::JsonSchema)]
 pub struct PlanOutcome {
@@ -35,20 +33,12 @@ pub struct PlannedFix {
 
 impl PlanOutcome {
     pub fn of([base, new]: [&Advice; 2], changes: &[FindingChange]) -> Self {
-        let entry = |place: usize| {
-            let mut planned = base.findings.iter().filter_map(|it| Some((it, it.planned?)));
-            let (finding, planned) = planned.find(|(_, planned)| planned.place == place)?;
-            let change = changes.iter().find(|change| change.check == finding.check)?;
-            let (check, title) = (finding.check, finding.title.clone());
-            Some(PlannedFix {
-                check,
-                title,
-                status: change.status,
-                saving: planned.saving,
-                step: planned.step,
-            })
+        let entry = |PlanEntry { finding, saving, step }| {
+            let (check, title) = (base.findings[finding].check, &base.findings[finding].title);
+            let status = changes.iter().find(|change| change.check == check)?.status;
+            Some(PlannedFix { check, title: title.clone(), status, saving, step })
         };
-        let entries: Vec<PlannedFix> = (0..LENGTH).map_while(entry).collect();
+        let entries = Vec::from_iter(plan_of(&base.findings).into_iter().map_while(entry));
         let is_fixed = |entry: &&PlannedFix| entry.status == FindingStatus::Fixed;
         let first = Vec::from_iter(entries.iter().take_while(is_fixed));
         let is_in_order = first.len() == entries.iter().filter(is_fixed).count();

@@ -99,7 +99,7 @@ fn captions(report: &Report) -> (Text, Text) {
                 "Differential Flame Graph: red grew, blue shrank",
                 "差分火焰图：红色增加，蓝色减少"
             ),
-            text!("{input}; baseline {baseline}", "{input}；基线 {baseline}", input, baseline),
+            text!("{input}; baseline {baseline}", "{input}；基准 {baseline}", input, baseline),
         ),
     }
 }
@@ -108,7 +108,7 @@ fn mismatch(recording: &Recording, baseline: &Recording) -> Option<Warning> {
     let (now, before) = (recording.events.chosen()?, baseline.events.chosen()?);
     let message = text!(
         "the baseline counts {before}, not {now}, so the shares may not be comparable",
-        "基线统计的是 {before} 而非 {now}，两者的占比可能不可比"
+        "基准统计的是 {before} 而非 {now}，两者的占比可能不可比"
     );
     (now != before).then(|| Warning::note(&baseline.path, message))
 }

@@ -113,7 +113,7 @@ impl Report {
         let line = |text: Text| printable(text.get(language)) + "\n";
         let mut page = line(self.input.description());
         if let Some(baseline) = self.baseline.as_ref().map(Input::description) {
-            page += &line(text!("Baseline {baseline}", "基线 {baseline}", baseline));
+            page += &line(text!("Baseline {baseline}", "基准 {baseline}", baseline));
         }
         let threshold = round_to(self.threshold * 100.0, 6);
         let heading = if self.functions.is_empty() {
@@ -190,7 +190,7 @@ fn figures(row: &HotFunction, input: &Input) -> Vec<(Phrase, String)> {
             [format!("{:.2}%", before.self_percent), format!("{change:+.2}")]
         }
     });
-    let headers = [Phrase("Baseline", "基线"), Phrase("Change", "变化")];
+    let headers = [Phrase("Baseline", "基准"), Phrase("Change", "变化")];
     figures.extend(headers.into_iter().zip(compared.into_iter().flatten()));
     figures
 }

@@ -192,7 +192,7 @@ impl Report {
         let (host, device) = (counted(spans, "host span"), counted(kernels, "kernel"));
         text!(
             "Wrote {path} with {host} and {device}; open it in Perfetto",
-            "已写入 {path}，含 {spans} 个主机区间和 {kernels} 个算子；可用 Perfetto 打开"
+            "已写入 {path}，含 {spans} 个 Host 区间和 {kernels} 个算子；可用 Perfetto 打开"
         )
     }
 }

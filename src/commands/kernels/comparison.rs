@@ -161,7 +161,7 @@ fn summary(total: Change, matching: &Matching, pairs: &[Pair]) -> Text {
             let [base, new] = [0, 1].map(|side| percent(matching.unmatched(side)));
             text!(
                 "{verdict}, call for call: the kernels that both sides have go {figures}. Other kernels or further calls take {base} of the base's time and {new} of the new run's, so use `compare` for the whole step.",
-                "按单次调用比较，{verdict}：两侧共有的 kernel 耗时{figures}。其他 kernel 或多出的调用占基线耗时的 {base}、新版本的 {new}，整个 step 请用 `compare` 比较。",
+                "按单次调用比较，{verdict}：两侧共有的 kernel 耗时{figures}。其他 kernel 或多出的调用占基准耗时的 {base}、新版本的 {new}，整个 step 请用 `compare` 比较。",
                 verdict,
                 figures
             )
@@ -185,7 +185,7 @@ fn summary(total: Change, matching: &Matching, pairs: &[Pair]) -> Text {
     let replaced = matching.is_other_implementation.then(|| {
         text!(
             "Only in the base: {gone}; only in the new run: {added}.",
-            "仅基线有 {gone} 种，仅新版本有 {added} 种。"
+            "仅基准有 {gone} 种，仅新版本有 {added} 种。"
         )
     });
     [each, replaced].into_iter().flatten().fold(whole, Text::then)
@@ -205,13 +205,13 @@ fn cautions(matching: &Matching, total: Change, sides: [&Side; 2]) -> Vec<Text> 
     let [base, new] = matching.iterations.map(|count| round_to(count, 1));
     let replaced = matching.is_other_implementation.then(|| text!(
         "The sides run different kernels, which are taken to do the same work. Iterations: {base} in the base, {new} in the new run.",
-        "两侧执行的 kernel 不同，这里假定它们完成同样的工作。迭代次数：基线 {base}，新版本 {new}。"
+        "两侧执行的 kernel 不同，这里假定它们完成同样的工作。迭代次数：基准 {base}，新版本 {new}。"
     ));
     let [base, new] = [0, 1].map(|side| percent(matching.uncounted(side)));
     let has_lone = matching.lone.iter().any(|side| !side.is_empty());
     let apart = (has_lone && !matching.is_other_implementation).then(|| text!(
         "Kernels and shapes that only one side has are left out: {base} of the base's time, and {new} of the new run's.",
-        "仅一侧有的 kernel 和 shape 不参与比较：占基线耗时的 {base}，占新版本的 {new}。"
+        "仅一侧有的 kernel 和 shape 不参与比较：占基准耗时的 {base}，占新版本的 {new}。"
     ));
     let count = matching.pairs.iter().filter(|pair| !matching.is_in_step(pair)).count();
     let uneven = (count > 0 && !matching.is_other_implementation).then(|| Text::new(

@@ -99,7 +99,7 @@ pub fn check(limit: &Limit, sides: [&Side; 2]) -> LimitResult {
             Some(total),
             text!(
                 "{share} of the new run's time is in kernels, shapes or further calls that the base lacks.",
-                "新版本有 {share} 的耗时来自基线中没有的 kernel、shape 或新增的调用。"
+                "新版本有 {share} 的耗时来自基准中没有的 kernel、shape 或新增的调用。"
             ),
         );
     }

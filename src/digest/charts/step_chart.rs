@@ -15,8 +15,10 @@ use crate::model::{EventId, Layer, Name, Task, ThreadId};
 
 /// The styles that follow those of the ledger's causes. A host call that can stall the device has
 /// the style of that cause.
-pub const FURTHER_STYLES: [(&str, Phrase); 2] =
-    [("host", Phrase("host call", "主机侧调用")), ("collective", Phrase("collective", "通信算子"))];
+pub const FURTHER_STYLES: [(&str, Phrase); 2] = [
+    ("host", Phrase("host call", "Host 侧调用")),
+    ("collective", Phrase("collective", "通信算子")),
+];
 const HOST: u8 = Cause::ALL.len() as u8;
 const COLLECTIVE: u8 = HOST + 1;
 const MAX_THREADS: usize = 4;
@@ -196,9 +198,9 @@ impl<'a> StepChartBuilder<'a> {
         let lane = |&((is_main, is_backward, _), thread): &(_, ThreadId)| {
             let tid = host.tid(thread);
             let name = match (is_main, is_backward) {
-                (true, _) => text!("Host: main", "主机：主线程"),
-                (_, true) => text!("Host: backward", "主机：反向线程"),
-                _ if dequeues(thread) => text!("Host: task queue", "主机：任务队列"),
+                (true, _) => text!("Host: main", "Host：主线程"),
+                (_, true) => text!("Host: backward", "Host：反向线程"),
+                _ if dequeues(thread) => text!("Host: task queue", "Host：任务队列"),
                 _ => text!("Thread {tid}", "线程 {tid}"),
             };
             (name, self.thread(thread))
@@ -209,7 +211,7 @@ impl<'a> StepChartBuilder<'a> {
             let item = Item::Call(pause.event, true);
             self.add(&mut pauses[0], pause.span, pause.cause as u8, item);
         }
-        lanes.push((text!("Host: garbage", "主机：垃圾回收"), pauses));
+        lanes.push((text!("Host: garbage", "Host：垃圾回收"), pauses));
         lanes
     }
 

@@ -107,7 +107,7 @@ impl Unified<'_> {
         global.integer().map(|global| global as u32).unwrap_or_else(|| {
             let message = Text::new(
                 "some host events have no thread, so their stalls may go unnoticed",
-                "部分主机侧事件缺少线程号，其造成的停顿可能无法识别",
+                "部分 Host 侧事件缺少线程号，其造成的停顿可能无法识别",
             );
             self.database.note_damage("globalTid", message);
             0

@@ -17,7 +17,7 @@ user_pref("network.connectivity-service.enabled", false);
 /// It goes before a page's own scripts, and reports once they have run and drawn.
 const WITNESS: &str = r#"<script>
 addEventListener("error", ({ message }) => dump(`page error: ${message}\n`));
-addEventListener("load", () => dump(`page loaded: ${document.querySelectorAll("th button, #flames div").length > 0}\n`));
+addEventListener("load", () => dump(`page loaded: ${document.querySelectorAll("th button, [data-column], #flames div").length > 0}\n`));
 </script></head>"#;
 
 #[test]

@@ -58,9 +58,11 @@ fn each_kind_of_page_opens_without_an_error_or_a_request_in_both_languages() {
                 "{kind}"
             );
             assert_eq!(browser.eval("document.documentElement.lang"), tag);
-            assert!(
-                !browser.texts(".sortable th button").is_empty(),
-                "{kind} has no table that sorts"
+            // The demo has one kernel, and one row needs no order.
+            assert_eq!(
+                browser.texts(".sortable th button").is_empty(),
+                kind == "kernels",
+                "{kind}"
             );
             assert_eq!(
                 browser.texts("canvas").len(),

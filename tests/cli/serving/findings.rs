@@ -61,7 +61,13 @@ fn savings_come_true_amid_prefills_and_pauses() {
             println!("seed {seed}: {words}");
             let report =
                 report_on(&Server { has_frames: seed % 2 == 0, ..before.clone() }, &rounds);
-            assert_says(assert_leads(&report, check, gain(before, after, &rounds)), &[words]);
+            let finding = assert_leads(&report, check, gain(before, after, &rounds));
+            // Without frames, graphs or a paged cache, it may be a plain loop that has no options.
+            if *words == "--enforce-eager" && seed % 2 == 1 {
+                assert!(finding["snippet"].is_null(), "{finding}");
+            } else {
+                assert_says(finding, &[words]);
+            }
             let said = report["findings"].to_string().to_lowercase();
             for word in [
                 "dataloader",

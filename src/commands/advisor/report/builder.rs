@@ -8,7 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::{JobSummary, Report, SCHEMA_VERSION, plan};
 use crate::analysis::{Bound, Ledger, TopKernel, Verdict};
 use crate::base::text::{Phrase, Text, text};
-use crate::checks::{CheckId, CheckResult, EvidenceTrimmer, Finding, check_job};
+use crate::checks::{CheckId, CheckResult, EvidenceTrimmer, Finding, check_job, plan_of};
 use crate::config::Config;
 use crate::digest::{Diagnosis, Digest, ProfileSummary, ReportCharts};
 use crate::job::replay::JobReplay;
@@ -79,7 +79,7 @@ impl ReportBuilder {
         findings.retain(|finding| shown(finding.check));
         findings.sort_by_key(|finding| (Reverse(finding.saving), finding.priority));
         checks.values_mut().for_each(|results| results.sort_by_key(|result| result.status));
-        let plan = if whole.is_some() { plan::of(&findings) } else { Vec::new() };
+        let plan = if whole.is_some() { plan_of(&findings) } else { Vec::new() };
         let ledger = Ledger::mean(profiles.iter().map(|profile| &profile.ledger));
         let (critical_path, replay) = whole.unwrap_or_default();
         Report {
@@ -161,7 +161,7 @@ fn verdict(profiles: &[ProfileSummary], jobs: &[JobSummary]) -> Verdict {
 /// The mean of unrelated steps would describe none of them.
 fn separate(workloads: usize, profiles: &[&ProfileSummary]) -> Text {
     let kinds = [
-        (Bound::Host, Phrase("host-bound", "受主机限制")),
+        (Bound::Host, Phrase("host-bound", "受 Host 限制")),
         (Bound::Compute, Phrase("compute-bound", "受计算限制")),
         (Bound::Communication, Phrase("communication-bound", "受通信限制")),
         (Bound::Unknown, Phrase("unexplained", "瓶颈不明")),

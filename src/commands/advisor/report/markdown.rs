@@ -81,8 +81,10 @@ pub fn render(report: &Report, language: Language) -> String {
 
 fn fix(report: &Report, finding: &Finding, number: usize, language: Language) -> String {
     let say = |text: &Text| escape(text.get(language));
-    let (priority, scope) =
-        (finding.priority.label().get(language), escape(&finding.scope(&report.profiles)));
+    let (priority, scope) = (
+        finding.priority.label().get(language),
+        escape(&finding.scope(&report.profiles, language)),
+    );
     let headers =
         language.pick(["Evidence", "Calls", "Saving", "Where"], ["证据", "次数", "可节省", "位置"]);
     let evidence = finding.evidence_table(headers, EVIDENCE_ROWS, language);

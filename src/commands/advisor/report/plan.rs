@@ -1,43 +1,12 @@
-//! The plan: up to three fixes in order, each priced with those before it made.
-
-use serde::Serialize;
+//! What a report says about its plan.
 
 use super::Report;
 use crate::analysis::{Bound, Cause, Ledger, Verdict};
 use crate::base::table::{Table, row};
 use crate::base::text::{Language, Text, text};
 use crate::base::time::Nanos;
-use crate::checks::{CheckId, Family, Finding, Priority};
+use crate::checks::{CheckId, Family, Finding, PlanEntry, Priority};
 use crate::commands::replay::caveats;
-
-const LENGTH: usize = 3;
-
-#[derive(Clone, Copy, Serialize, schemars::JsonSchema)]
-pub struct PlanEntry {
-    /// A position in `findings`.
-    pub finding: usize,
-    /// With the earlier entries made, so these add up.
-    #[serde(rename = "saving_us")]
-    pub saving: Nanos,
-    /// The mean step after it.
-    #[serde(rename = "step_us")]
-    pub step: Nanos,
-}
-
-/// It ends before the first fix that is not among the findings, since later gains rest on that.
-pub fn of(findings: &[Finding]) -> Vec<PlanEntry> {
-    let entry = |place: usize| {
-        let is_there = |it: &Finding| it.planned.is_some_and(|planned| planned.place == place);
-        let finding = findings.iter().position(is_there)?;
-        let planned = findings[finding].planned?;
-        Some(PlanEntry { finding, saving: planned.saving, step: planned.step })
-    };
-    let mut plan: Vec<PlanEntry> = (0..LENGTH).map_while(entry).collect();
-    // One that only prepares the next is of no use without it.
-    let before = plan.first().map_or(Nanos::ZERO, |first| first.step + first.saving);
-    while plan.pop_if(|last| last.saving.share_of(before) < 0.009).is_some() {}
-    plan
-}
 
 /// In a cluster, who holds the others up is never left out, even if a wait hides that for now.
 pub fn headline(

@@ -66,7 +66,7 @@ pub fn problems(report: &Report, language: Language) -> Table {
             micros(finding.saving_max),
             finding.priority.label().0,
             finding.check.as_str(),
-            finding.scope(&report.profiles),
+            finding.whole_scope(&report.profiles),
             Some(finding.evidence_omitted).filter(|&rows| rows > 0),
             report.plan.iter().position(|entry| entry.finding == position).map(|place| place + 1),
         ]);
@@ -257,7 +257,7 @@ pub fn evidence(report: &Report, id: CheckId, language: Language) -> Table {
     let several = report.profiles.len() > 1;
     let mut table = Table::new(columns.iter().map(|it| it.0).chain(several.then_some("profiles")));
     for finding in findings {
-        let scope = several.then(|| Cell::from(finding.scope(&report.profiles)));
+        let scope = several.then(|| Cell::from(finding.whole_scope(&report.profiles)));
         for item in &finding.evidence {
             let cells = columns.iter().map(|&(_, field)| cell(item, field, language));
             table.push(cells.chain(scope.clone()));

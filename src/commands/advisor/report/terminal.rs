@@ -154,7 +154,7 @@ fn fix(report: &Report, finding: &Finding, number: usize, language: Language) ->
         .pick(["", "calls/step", "saving", "where"], ["", "每 step 次数", "可节省", "位置"]);
     let evidence = finding.evidence_table(headers, EVIDENCE_ROWS, language);
     let mut entry = Entry { evidence: Some(evidence), ..Entry::of(finding, language) };
-    entry.facts.push(finding.scope(&report.profiles));
+    entry.facts.push(finding.scope(&report.profiles, language));
     entry.advice = &finding.advice[..finding.advice.len().min(ADVICE_SHOWN)];
     // On a server the fix is an option, which is short enough to show.
     let snippet = finding.snippet_in(language);

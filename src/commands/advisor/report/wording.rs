@@ -8,7 +8,7 @@ use super::Report;
 use crate::analysis::{Cause, Ledger, SetAside, StepBasis};
 use crate::base::stats::round_to;
 use crate::base::table::{Table, row};
-use crate::base::text::{Language, Phrase, Text, clip, counted, ranges, text};
+use crate::base::text::{Language, Phrase, Text, counted, few_ranges, ranges, text};
 use crate::base::time::Nanos;
 use crate::checks::{CheckId, Evidence, Finding, Status};
 use crate::digest::{ProfileSummary, StepGroup, StepSummary};
@@ -181,21 +181,35 @@ pub fn ledger_rows(ledger: &Ledger) -> Vec<(Cause, Nanos, f64)> {
 
 impl Finding {
     /// Which profiles it is about. Empty in a report of one.
-    pub fn scope(&self, profiles: &[ProfileSummary]) -> String {
+    pub fn scope(&self, profiles: &[ProfileSummary], language: Language) -> String {
+        self.scope_with(profiles, language, few_ranges)
+    }
+
+    /// The same with every rank, for a sheet.
+    pub fn whole_scope(&self, profiles: &[ProfileSummary]) -> String {
+        self.scope_with(profiles, Language::English, ranges)
+    }
+
+    fn scope_with(
+        &self,
+        profiles: &[ProfileSummary],
+        language: Language,
+        list: fn(&[u32]) -> String,
+    ) -> String {
         match self.profiles[..] {
             _ if profiles.len() == 1 => String::new(),
             [only] if self.ranks.len() < 2 => profiles[only].label(profiles),
-            _ => format!("ranks {}", ranges(&self.ranks)),
+            _ => format!("{} {}", language.pick("ranks", "rank"), list(&self.ranks)),
         }
     }
 
     pub fn scoped_title(&self, profiles: &[ProfileSummary], language: Language) -> String {
-        match self.scope(profiles) {
+        match self.scope(profiles, language) {
             // A finding on the job names its ranks itself.
             scope if scope.is_empty() || self.fixes.is_empty() && self.saving.is_some() => {
                 self.title.get(language).to_owned()
             }
-            scope => format!("{scope}: {}", self.title.get(language)),
+            scope => format!("{scope}{}{}", language.pick(": ", "："), self.title.get(language)),
         }
     }
 
@@ -264,7 +278,7 @@ impl Report {
             (&[only], _) => self.profiles[only].label(&self.profiles),
             (_, Some(mut ranks)) => {
                 ranks.sort_unstable();
-                format!("{} {}", language.pick("ranks", "rank"), clip(&ranges(&ranks), 60))
+                format!("{} {}", language.pick("ranks", "rank"), few_ranges(&ranks))
             }
             _ => text!("{count} of {total} profiles", "{total} 份中的 {count} 份")
                 .get(language)

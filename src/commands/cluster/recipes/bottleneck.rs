@@ -98,7 +98,7 @@ fn why_late(job: &Job, last: Call, first: Call) -> Text {
         ),
         false => text!(
             "Host bound: before it, its device is idle {idled} longer.",
-            "主机侧瓶颈：此前它的设备多空闲了 {idled}。"
+            "Host 侧瓶颈：此前它的设备多空闲了 {idled}。"
         ),
     };
     let wanted = |cause| (cause == Cause::Compute) == on_device;

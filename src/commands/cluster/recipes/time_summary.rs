@@ -148,7 +148,7 @@ pub fn compare(input: &Input) -> Result<RecipeOutput> {
     let [step, computing, exposed, free] = means(&differences).map(signed);
     let summary = text!(
         "Against the baseline the mean step changes by {step}: computing {computing}, exposed communication {exposed}, free {free}.",
-        "与基线相比，平均每个 step 变化 {step}：计算 {computing}，未被掩盖的通信 {exposed}，空闲 {free}。"
+        "与基准相比，平均每个 step 变化 {step}：计算 {computing}，未被掩盖的通信 {exposed}，空闲 {free}。"
     );
     let file = "cluster_time_compare_summary.csv";
     let preview = Preview::largest_rows(&table, "stepTimeDiff", &CHANGES_SHOWN);

@@ -313,7 +313,7 @@ pub fn largest_changes(comparison: &Comparison, language: Language) -> Vec<Secti
         Phrase("Kernels that changed most, per mean step", "变化最大的 kernel（按平均 step 计）");
     let operators = Phrase(
         "Host operators whose self time changed most, per mean step",
-        "自身耗时变化最大的主机侧算子（按平均 step 计）",
+        "自身耗时变化最大的 Host 侧算子（按平均 step 计）",
     );
     section(kernels, &comparison.kernels)
         .into_iter()

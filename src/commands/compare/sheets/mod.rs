@@ -165,7 +165,7 @@ impl<'a> Builder<'a> {
         sides_where(self.pair.map(|side| !side.totals.recorded.operators)).map_or(Ok(()), |side| {
             Err(text!(
                 "No operator, memory or API sheets: they need host operators (ProfilerActivity.CPU) on {side}.",
-                "未生成算子、内存和 API 工作表：{side}没有主机侧算子（需开启 ProfilerActivity.CPU）。",
+                "未生成算子、内存和 API 工作表：{side}没有 Host 侧算子（需开启 ProfilerActivity.CPU）。",
                 side
             ))
         })

@@ -37,7 +37,7 @@ pub enum Weight {
 impl Weight {
     pub fn label(self) -> Phrase {
         match self {
-            Self::Host => Phrase("host time", "主机耗时"),
+            Self::Host => Phrase("host time", "Host 耗时"),
             Self::Device => Phrase("kernel time", "kernel 耗时"),
             Self::Idle => Phrase("device idle time", "设备空闲时间"),
         }

@@ -146,7 +146,7 @@ pub fn list(report: &Report, most: usize, language: Language) -> Section {
 fn compared(comparison: &Comparison, most: usize, language: Language) -> Vec<Section> {
     let headers = [
         KERNEL,
-        Phrase("base", "基线"),
+        Phrase("base", "基准"),
         Phrase("new", "新版本"),
         Phrase("change", "变化"),
         Phrase("95% interval", "95% 区间"),
@@ -183,7 +183,7 @@ fn compared(comparison: &Comparison, most: usize, language: Language) -> Vec<Sec
     };
     vec![
         both,
-        lone(Phrase("Only in the base", "仅基线有的 kernel"), &comparison.only_base),
+        lone(Phrase("Only in the base", "仅基准有的 kernel"), &comparison.only_base),
         lone(Phrase("Only in the new run", "仅新版本有的 kernel"), &comparison.only_new),
     ]
 }

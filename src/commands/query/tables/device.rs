@@ -39,7 +39,7 @@ table! {
     "duration_us": Real, DURATION => it.task.span.duration();
     "gap_us": Real, Phrase("The device's idle time just before it", "它之前设备的空闲时间")
         => gap_before(view, &it.task).map(Span::duration);
-    "gap_cause": Text, Phrase("The ledger's cause for most of that time", "这段空闲在时间账本中的主要原因")
+    "gap_cause": Text, Phrase("The ledger's cause for most of that time", "这段空闲在耗时账本中的主要原因")
         => gap_before(view, &it.task).and_then(|gap| main_cause(view, gap)).map(|it| it.0.cause.key());
     "shapes": Text, Phrase("Its inputs' shapes, separated by `;`", "各输入的 shape，以 `;` 分隔")
         => view.text(it.inputs.shapes);

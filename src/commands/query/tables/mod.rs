@@ -97,7 +97,7 @@ const SOURCE: Phrase = Phrase(
 const LINE: Phrase =
     Phrase("The same, short: `model/net.py:88 forward`", "同上的简写：`model/net.py:88 forward`");
 const CAUSE: Phrase =
-    Phrase("A cause of the ledger, such as `idle_sync`", "时间账本中的原因，如 `idle_sync`");
+    Phrase("A cause of the ledger, such as `idle_sync`", "耗时账本中的原因，如 `idle_sync`");
 
 impl Table {
     pub fn columns(&self) -> impl Iterator<Item = &'static Column> + use<> {

@@ -56,11 +56,11 @@ impl Comparison {
                 text!("Inconclusive, as a run is incomplete", "有一次仿真不完整，无法下结论");
             (ComparisonVerdict::Inconclusive, opening)
         } else if change < UNCHANGED_BELOW {
-            (ComparisonVerdict::Unchanged, text!("Unchanged", "与基线持平"))
+            (ComparisonVerdict::Unchanged, text!("Unchanged", "与基准持平"))
         } else if after < before {
-            (ComparisonVerdict::Faster, text!("Faster, with {by} less time", "耗时比基线减少 {by}"))
+            (ComparisonVerdict::Faster, text!("Faster, with {by} less time", "耗时比基准减少 {by}"))
         } else {
-            (ComparisonVerdict::Slower, text!("Slower, with {by} more time", "耗时比基线增加 {by}"))
+            (ComparisonVerdict::Slower, text!("Slower, with {by} more time", "耗时比基准增加 {by}"))
         };
         let changes = |figures: fn(&Focus) -> Vec<(&str, Ticks)>| changes([base, new], figures);
         let has_lines =
@@ -73,7 +73,7 @@ impl Comparison {
             verdict,
             summary: text!(
                 "{opening}: {after} ticks against the baseline's {before}.",
-                "{opening}：基线 {before} 个 tick，本次 {after} 个。",
+                "{opening}：基准 {before} 个 tick，本次 {after} 个。",
                 opening
             ),
             baseline: base.path.clone(),

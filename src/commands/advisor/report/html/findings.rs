@@ -106,7 +106,7 @@ impl Card {
             saving,
             planned,
             price_note: view.say(&price_note),
-            scope: clip(&finding.scope(&view.report.profiles), 120),
+            scope: clip(&finding.scope(&view.report.profiles, view.language), 120),
             remarks: remarks(view, finding),
             source: evidence.first().map(|row| row.source.clone()).unwrap_or_default(),
             advice: finding.advice.iter().take(MAX_ADVICE).map(|it| view.say(it)).collect(),

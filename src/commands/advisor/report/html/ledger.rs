@@ -86,7 +86,7 @@ fn meaning(cause: Cause) -> Phrase {
         ),
         Cause::IdleSync => (
             "The host is still in a call that waited for the device to finish.",
-            "主机仍停在等待设备完成的调用中。",
+            "Host 仍停在等待设备完成的调用中。",
         ),
         Cause::IdleDispatch => (
             "The device has run out of work while the framework prepares more.",
@@ -102,7 +102,7 @@ fn meaning(cause: Cause) -> Phrase {
         ),
         Cause::IdleUnknown => (
             "The device is idle, and the capture has no host events to say why.",
-            "设备空闲，但采集中没有可解释原因的主机侧事件。",
+            "设备空闲，但采集中没有可解释原因的 Host 侧事件。",
         ),
     };
     Phrase(en, zh)

@@ -207,10 +207,16 @@ impl View<'_> {
             _ => {
                 let (count, step) = (measured.len(), [times().min(), times().max()]);
                 let [fastest, slowest] = step.map(Option::unwrap_or_default);
-                text!(
-                    "per step: the median of {count} profiles, from {fastest} to {slowest}",
-                    "每个 step：{count} 份 profile 的中位数，范围 {fastest} 至 {slowest}"
-                )
+                match fastest.to_string() == slowest.to_string() {
+                    true => text!(
+                        "per step, in each of {count} profiles",
+                        "每个 step，{count} 份 profile 均相同"
+                    ),
+                    false => text!(
+                        "per step: the median of {count} profiles, from {fastest} to {slowest}",
+                        "每个 step：{count} 份 profile 的中位数，范围 {fastest} 至 {slowest}"
+                    ),
+                }
             }
         };
         [median_time(times()).to_string(), self.say(&basis)]

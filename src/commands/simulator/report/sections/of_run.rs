@@ -76,7 +76,7 @@ impl Layout {
                 row![&*c.name, c.base_ticks, c.ticks, format!("{:+}", c.ticks - c.base_ticks)]
             });
             let headers =
-                [name, Phrase("baseline", "基线"), Phrase("now", "本次"), Phrase("change", "变化")];
+                [name, Phrase("baseline", "基准"), Phrase("now", "本次"), Phrase("change", "变化")];
             self.section(title, &headers, rows)
         };
         let sections = [
