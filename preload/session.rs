@@ -18,7 +18,7 @@ pub const MILLISECOND: u64 = 1_000_000;
 
 /// Pages cost nothing until they are touched, and while the disk keeps up few of these are.
 const BATCH_BYTES: usize = 16 << 20;
-const STRING_BYTES: usize = 4 << 20;
+const STRING_BYTES: usize = 16 << 20;
 /// How many of its buffers msPTI may hold at once.
 const MAX_BUFFERS: u32 = 32;
 /// A batch of this size is written without waiting for the next flush.

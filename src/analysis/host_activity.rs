@@ -56,7 +56,7 @@ impl HostActivity {
         let lists = lists.into_iter().enumerate();
         let patterns =
             Patterns::new(lists.flat_map(|(at, list)| list.iter().map(move |it| (at, it))));
-        let roles = profile.names.tabulate(|name| match patterns.first_rule(name, |_| true) {
+        let roles = profile.names.par_tabulate(|name| match patterns.first_rule(name, |_| true) {
             Some(list) => [Role::Compiler, Role::CpuCollective, Role::FallbackMarker][list],
             None => Role::of(name),
         });

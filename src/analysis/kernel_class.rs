@@ -110,7 +110,7 @@ pub struct KernelDetails<'a> {
 impl<'a> KernelDetails<'a> {
     pub fn new(analysis: &'a Analysis<'a>) -> Self {
         let profile = analysis.profile;
-        let hints = profile.names.tabulate(|name| Hints::of(name, profile.info.is_gpu()));
+        let hints = profile.names.par_tabulate(|name| Hints::of(name, profile.info.is_gpu()));
         Self { analysis, hints, cube_time: cube_time_column(profile) }
     }
 

@@ -105,8 +105,8 @@ impl<'a> Origins<'a> {
             (profile.host.has(Layer::Python), lists.map(|it| Patterns::of_list(it)));
         let waiting = profile
             .names
-            .tabulate(|name| lists.each_ref().map(|it| has_frames && it.matches(name)));
-        let nearness = profile.names.tabulate(Nearness::of);
+            .par_tabulate(|name| lists.each_ref().map(|it| has_frames && it.matches(name)));
+        let nearness = profile.names.par_tabulate(Nearness::of);
         let nearer = |outer: Name, inner: Name| {
             let near = nearness[inner.index()];
             if near > Nearness::Framework && near >= nearness[outer.index()] {
@@ -119,7 +119,7 @@ impl<'a> Origins<'a> {
         Self {
             profile,
             host: &profile.host,
-            operators: profile.names.tabulate(is_operator),
+            operators: profile.names.par_tabulate(is_operator),
             nearness,
             waiting,
             sources,

@@ -14,3 +14,6 @@ pub mod testing;
 pub mod text;
 pub mod time;
 pub mod wire;
+
+/// Fewer small items than this are not worth another thread.
+pub const PER_THREAD: usize = 4096;

@@ -5,6 +5,7 @@ mod clocks;
 mod differences;
 mod fused;
 mod links;
+mod peers;
 mod pipeline;
 pub mod rank_summary;
 pub mod replay;
@@ -23,6 +24,8 @@ use rustc_hash::FxHashMap;
 use self::barriers::Barrier;
 pub use self::differences::{Difference, differences};
 pub use self::links::{End, Link, links};
+use self::peers::PartTimes;
+pub use self::peers::StepPart;
 pub use self::pipeline::{Interleaving, Pipeline, ScheduledPass};
 pub use self::rank_summary::RankSummaries;
 use self::rank_summary::RankSummary;
@@ -48,6 +51,7 @@ pub struct Job<'a> {
     pub steps: BTreeSet<Option<i64>>,
     /// Their mean duration on the median rank.
     pub step_time: Nanos,
+    part_times: PartTimes,
 }
 
 pub struct Rank<'a> {
@@ -111,6 +115,7 @@ impl<'a> Job<'a> {
             barriers: Vec::new(),
             steps,
             step_time: Nanos::ZERO,
+            part_times: PartTimes::default(),
         };
         job.settle_fused_calls();
         job.settle_barriers();

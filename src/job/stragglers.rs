@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::summary::StepTime;
-use super::{Job, Rank, Wait};
+use super::{Job, Rank, StepPart, Wait};
 use crate::analysis::{Bound, Cause};
 use crate::base::stats::median_time;
 use crate::base::time::Nanos;
@@ -36,9 +35,16 @@ pub fn stragglers<'a>(job: &Job, waits: &'a [Wait], min_share: f64) -> Vec<Strag
         let lost = match any_matched {
             true => job.median_wait(waits),
             // Without collectives to match, the step table still shows who spent longer in them.
-            false => job.excess(rank, |it| Nanos::ZERO - it.ledger.bound_by(Bound::Communication)),
+            false => {
+                let longer = job.excess(rank, StepPart::InCollectives).into_iter();
+                longer.map(|(step, time)| (step, Nanos::ZERO - time)).collect()
+            }
         };
-        if matters(&lost) { at_most(&lost, &job.excess(rank, StepTime::own_time)) } else { lost }
+        if matters(&lost) {
+            at_most(&lost, &job.excess(rank, StepPart::OutsideCollectives))
+        } else {
+            lost
+        }
     };
     let all = by_culprit.into_iter().map(|(rank, waits)| Straggler {
         lost: lateness(rank, &waits),
@@ -48,9 +54,8 @@ pub fn stragglers<'a>(job: &Job, waits: &'a [Wait], min_share: f64) -> Vec<Strag
     let (mut slow, others): (Vec<_>, Vec<_>) = all.partition(|it| matters(&it.lost));
     // Nobody waits for the second slowest rank yet, and stages blame their waits on each other.
     if !slow.is_empty() || !job.topology.stages().is_empty() || !job.barriers.is_empty() {
-        let excesses = job.excesses(StepTime::own_time);
         let hidden = others.into_iter().filter_map(|it| {
-            let excess = excesses.get(&it.rank)?;
+            let excess = &job.excess(job.rank(it.rank)?, StepPart::OutsideCollectives);
             matters(excess).then(|| Straggler { lost: at_most(excess, excess), ..it })
         });
         slow.extend(hidden);
@@ -77,11 +82,10 @@ impl Job<'_> {
     /// than chance would give it.
     fn only_takes_its_turn(&self, rank: &Rank, min_share: f64) -> bool {
         let causes = Cause::ALL.into_iter().filter(|cause| cause.bound() != Bound::Communication);
-        let excesses = causes.map(|cause| (cause, self.excess(rank, |step| step.ledger[cause])));
+        let excesses = causes.map(|cause| (cause, self.excess(rank, StepPart::Of(cause))));
         let largest = excesses.max_by_key(|(_, times)| self.mean_of(&at_most(times, times)));
         let Some((cause, own)) = largest.filter(|(_, own)| own.len() > 1) else { return false };
-        let (excess, extra) =
-            (|rank| self.excess(rank, |step| step.ledger[cause]), self.mean_of(&own));
+        let (excess, extra) = (|rank| self.excess(rank, StepPart::Of(cause)), self.mean_of(&own));
         const SAMPLE: usize = 16;
         let stage = Vec::from_iter(self.peers(rank.id).take(SAMPLE).map(excess));
         let has_its_turn =
@@ -112,38 +116,5 @@ impl Job<'_> {
             *of_step.entry(wait.participant.rank).or_default() += wait.time;
         }
         sums.into_iter().map(|(step, by_rank)| (step, median_time(by_rank.into_values()))).collect()
-    }
-
-    /// [`Self::excess`] by rank, with one sort for each stage and step.
-    fn excesses(&self, figure: impl Fn(&StepTime) -> Nanos) -> BTreeMap<u32, ByStep> {
-        let mut by_place: BTreeMap<_, Vec<(Nanos, u32)>> = BTreeMap::new();
-        for rank in &self.ranks {
-            for step in self.steps.iter().filter_map(|&id| rank.busy_step(id)) {
-                let place = (self.topology.stage_of(rank.id), step.id);
-                by_place.entry(place).or_default().push((figure(step), rank.id));
-            }
-        }
-        let mut excesses: BTreeMap<u32, ByStep> = BTreeMap::new();
-        for ((_, step), mut sorted) in by_place.into_iter().filter(|it| it.1.len() > 1) {
-            sorted.sort_unstable();
-            let middle = [(sorted.len() - 2) / 2, (sorted.len() - 1) / 2];
-            for (own, &(time, rank)) in sorted.iter().enumerate() {
-                let usual = median_time(middle.map(|at| sorted[at + usize::from(at >= own)].0));
-                excesses.entry(rank).or_default().insert(step, time - usual);
-            }
-        }
-        excesses
-    }
-
-    /// In each step, a rank's figure less that of its median peer.
-    pub fn excess(&self, rank: &Rank, figure: impl Fn(&StepTime) -> Nanos) -> ByStep {
-        let peers: Vec<&Rank> = self.peers(rank.id).collect();
-        let of_step = |&id| {
-            let usual: Vec<Nanos> =
-                peers.iter().filter_map(|peer| peer.busy_step(id)).map(&figure).collect();
-            let own = figure(rank.busy_step(id).filter(|_| !usual.is_empty())?);
-            Some((id, own - median_time(usual)))
-        };
-        self.steps.iter().filter_map(of_step).collect()
     }
 }

@@ -194,6 +194,13 @@ impl Counters {
         row as u32
     }
 
+    /// Adds whole rows, and returns the first of them.
+    pub fn append(&mut self, values: &[f64]) -> u32 {
+        let row = self.values.len() / self.columns.len().max(1);
+        self.values.extend_from_slice(values);
+        row as u32
+    }
+
     pub fn row_mut(&mut self, row: u32) -> &mut [f64] {
         let width = self.columns.len();
         &mut self.values[row as usize * width..][..width]

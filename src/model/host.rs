@@ -47,6 +47,13 @@ pub struct EventId {
     index: u32,
 }
 
+impl EventId {
+    /// Its position on its track.
+    pub fn index(self) -> usize {
+        self.index as usize
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct HostEvent {
     pub span: Span,

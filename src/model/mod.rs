@@ -16,6 +16,8 @@ mod warning;
 
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
 pub use collective_name::CollectiveName;
 pub use communication::{Collective, LinkTraffic, PlaneRole, PlaneTask, Traffic};
 pub use device::{Core, Counters, Kernel, Launch, Task, TaskId, Tensors};
@@ -31,6 +33,7 @@ pub use role::{Role, RoleRule, Roles};
 pub use stream::{AwaitedEvent, Place, Range, StreamTask, SyncKind};
 pub use warning::Warning;
 
+use crate::base::PER_THREAD;
 use crate::base::time::{Nanos, Span, Timestamp};
 
 pub struct Profile {
@@ -145,6 +148,16 @@ impl Device {
     pub fn tasks_mut(&mut self) -> impl Iterator<Item = &mut Task> {
         let kernels = self.kernels.iter_mut().map(|kernel| &mut kernel.task);
         kernels.chain(self.collectives.iter_mut().map(|c| &mut c.task)).chain(&mut self.copies)
+    }
+
+    /// On all threads.
+    pub fn change_tasks(&mut self, change: impl Fn(&mut Task) + Sync) {
+        self.kernels.par_iter_mut().with_min_len(PER_THREAD).for_each(|it| change(&mut it.task));
+        self.collectives
+            .par_iter_mut()
+            .with_min_len(PER_THREAD)
+            .for_each(|it| change(&mut it.task));
+        self.copies.par_iter_mut().with_min_len(PER_THREAD).for_each(&change);
     }
 
     /// Everything that the vendor's tables list as a kernel, whatever its role.

@@ -3,7 +3,10 @@
 use std::borrow::Cow;
 
 use indexmap::IndexSet;
+use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
+
+use crate::base::PER_THREAD;
 
 /// A string of one profile. The default is the empty string, which stands for "absent".
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -112,6 +115,12 @@ impl Names {
     /// `judge` of every string, so that millions of events can be tested by table look-up.
     pub fn tabulate<T>(&self, judge: impl FnMut(&str) -> T) -> Vec<T> {
         self.strings.iter().map(|text| &**text).map(judge).collect()
+    }
+
+    /// The same on all threads. The caller must hold no lock, since it may take on other work.
+    pub fn par_tabulate<T: Send>(&self, judge: impl Fn(&str) -> T + Sync) -> Vec<T> {
+        let indices = (0..self.strings.len()).into_par_iter().with_min_len(PER_THREAD);
+        indices.map(|index| judge(&self.strings[index])).collect()
     }
 
     /// A value for every stack, each derived from its caller's value and its innermost frame.

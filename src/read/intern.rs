@@ -30,6 +30,25 @@ impl SharedNames {
     }
 }
 
+/// Things that threads borrow in turn, so that their memos stay warm.
+pub struct Pool<T>(Mutex<Vec<T>>);
+
+impl<T> Default for Pool<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T> Pool<T> {
+    pub fn take(&self) -> Option<T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).pop()
+    }
+
+    pub fn put(&self, thing: T) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(thing);
+    }
+}
+
 /// One thread's memory of what raw bytes stood for, so that a repeat needs no decoding and no
 /// lock. It keeps 128-bit digests, not the bytes: call stacks run to kilobytes each.
 pub struct Memo<T>(FxHashMap<u128, T>);

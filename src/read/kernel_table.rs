@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::csv::{Column, CsvFile, Header, Rejected, Row};
+use super::csv::{Column, CsvFile, Header, Rejected, Row, Rows};
 use super::input::InputFile;
-use super::intern::{Memo, SharedNames};
+use super::intern::{Memo, Pool, SharedNames};
 use super::operators::{Operator, Operators};
 use super::timeline::{Parts, is_hccl_name};
 use crate::base::text::Text;
@@ -23,23 +23,33 @@ pub const IDENTIFYING_COLUMNS: [&str; 3] = [NAME, DURATION, CORE];
 /// Reads the slices of one table. The rows stay in the order of the files.
 pub fn read(files: &[InputFile], names: &SharedNames, parts: Parts) -> Result<Operators> {
     let mut table = Operators::default();
-    let mut memo = Memo::default();
-    let mut starts = StartTimes::default();
+    let (memos, mut starts) = (Pool::<Memo<Name>>::default(), StartTimes::default());
     for (index, file) in files.iter().enumerate() {
         let csv = CsvFile::open(file, &REQUIRED)?;
         if index == 0 {
             table.counters = Counters::new(counter_titles(&csv.header));
         }
         let columns = Columns::locate(&csv.header, &table.counters);
-        let warnings = csv.for_each_row(|row| {
-            let mut name = |column| row.name(column, &mut memo, names);
-            let mut kernel = columns.kernel(row, &mut starts, &mut name)?;
-            kernel.counters = columns.counters(row, &mut table.counters)?;
-            table.rows.push(match parts.listings {
-                true => columns.operator(row, kernel, name)?,
-                false => Operator { kernel, ..Operator::default() },
+        let read_run = |rows: &mut Rows| {
+            let (mut part, mut memo) = (Part::default(), memos.take().unwrap_or_default());
+            rows.for_each(|row| {
+                let mut name = |column| row.name(column, &mut memo, names);
+                let mut kernel = columns.kernel(row, &mut part.starts, &mut name)?;
+                kernel.counters = columns.counters(row, &mut part.counters)?;
+                part.rows.push(match parts.listings {
+                    true => columns.operator(row, kernel, name)?,
+                    false => Operator { kernel, ..Operator::default() },
+                });
+                Ok(())
             });
-            Ok(())
+            memos.put(memo);
+            part
+        };
+        let warnings = csv.map_runs(read_run, |mut part| {
+            let first = table.counters.append(&part.counters);
+            part.rows.iter_mut().flat_map(|it| &mut it.kernel.counters).for_each(|it| *it += first);
+            table.rows.append(&mut part.rows);
+            starts.add(&part.starts);
         })?;
         table.warnings.extend(warnings);
     }
@@ -48,6 +58,15 @@ pub fn read(files: &[InputFile], names: &SharedNames, parts: Parts) -> Result<Op
         table.warnings.push(Warning::damage(&file.path, problem));
     }
     Ok(table)
+}
+
+/// A run of rows.
+#[derive(Default)]
+struct Part {
+    rows: Vec<Operator>,
+    /// Row by row.
+    counters: Vec<f64>,
+    starts: StartTimes,
 }
 
 fn is_known_counter(name: &str) -> bool {
@@ -183,18 +202,20 @@ impl Columns {
         Ok(Operator { kernel, core, model_name, hf32, context, iteration, wait })
     }
 
-    fn counters(&self, row: &Row, table: &mut Counters) -> Result<Option<u32>, Rejected> {
+    /// Adds the row's counters, if it has any, and says which row of `values` they are.
+    fn counters(&self, row: &Row, values: &mut Vec<f64>) -> Result<Option<u32>, Rejected> {
         if self.counters.iter().all(|&(column, _)| row.bytes(column).is_empty()) {
             return Ok(None);
         }
-        let index = table.add_row();
-        for (value, &(column, is_known)) in table.row_mut(index).iter_mut().zip(&self.counters) {
+        let first = values.len();
+        values.resize(first + self.counters.len(), f64::NAN);
+        for (value, &(column, is_known)) in values[first..].iter_mut().zip(&self.counters) {
             // An unknown column may be a user's notes.
             let number =
                 row.number(column).or_else(|cause| if is_known { Err(cause) } else { Ok(None) });
             *value = number?.unwrap_or(f64::NAN);
         }
-        Ok(Some(index))
+        Ok(Some((first / self.counters.len()) as u32))
     }
 }
 
@@ -229,6 +250,14 @@ impl StartTimes {
             usize::from(is_whole && start.at.0 >= 10_i64.pow(18) && start.at.0 % 10_000 == 0);
         self.fine_durations |= duration.0 % 1000 != 0;
         Ok(start.at)
+    }
+
+    fn add(&mut self, more: &Self) {
+        self.absent |= more.absent;
+        self.in_exponent_form |= more.in_exponent_form;
+        self.count += more.count;
+        self.of_fifteen_digits += more.of_fifteen_digits;
+        self.fine_durations |= more.fine_durations;
     }
 
     fn problem(&self) -> Option<Text> {

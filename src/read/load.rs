@@ -209,7 +209,7 @@ impl Loader<'_> {
             }
         };
         let table_path = self.capture.first(FileKind::KernelTable).map(|file| file.path.as_path());
-        let mut timeline = assemble::join_table(trace, table, table_path, &names.lock());
+        let mut timeline = assemble::join_table(trace, table, table_path, names);
         timeline.warnings.extend(warnings);
         if !memory.samples.is_empty() || !memory.allocations.is_empty() {
             timeline.memory = memory;

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use indexmap::IndexMap;
+use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::counters::cube_cycles_column;
@@ -62,8 +63,11 @@ type Key = (Name, Tensors, Tensors, u32, Name);
 impl Analysis<'_> {
     /// Of the steps that count. It is worked out once, for all checks.
     pub fn kernel_shapes(&self, config: &Config) -> &KernelShapes {
-        let counted = || self.kernels().map(|(index, _)| index);
-        self.kernel_shapes.get_or_init(|| KernelShapes::of(self.profile, counted(), config))
+        // A thread that waits for parallel work takes on other work, so it must hold no lock.
+        self.kernel_shapes.get().unwrap_or_else(|| {
+            let shapes = KernelShapes::of(self.profile, self.kernels().map(|it| it.0), config);
+            self.kernel_shapes.get_or_init(|| shapes)
+        })
     }
 }
 
@@ -73,6 +77,7 @@ impl KernelShapes {
         let kernels = &profile.device.kernels;
         let groups = group(profile, selected);
         let (columns, layouts) = (PipeColumns::of(profile), layouts(profile, groups.keys()));
+        let cube_cycles = cube_cycles_column(profile);
         let shape = |((name, inputs, .., arguments), (calls, of_operator)): (
             Key,
             (Vec<Call>, Option<Work>),
@@ -99,14 +104,13 @@ impl KernelShapes {
                 pipes: columns.as_ref().and_then(|columns| columns.pipes(kernel)),
                 board: None,
             };
-            let cycles =
-                cube_cycles_column(profile).and_then(|it| profile.counters.get(kernel, it));
+            let cycles = cube_cycles.and_then(|it| profile.counters.get(kernel, it));
             hold_to_counters(&mut measured, cycles);
             let judgement = Judgement::default();
             KernelShape { calls, warm_up, typical, op_type, inputs, arguments, measured, judgement }
         };
-        let mut all: Vec<KernelShape> = groups.into_iter().map(shape).collect();
-        all.sort_by_cached_key(|shape| Reverse(shape.time()));
+        let mut all: Vec<KernelShape> = Vec::from_iter(groups).into_par_iter().map(shape).collect();
+        all.par_sort_by_cached_key(|shape| Reverse(shape.time()));
         let typical = Vec::from_iter(all.iter().map(|shape| &kernels[shape.typical]));
         let peak = Peak::of(profile, &typical, &config.chip);
         judge(&mut all, &peak, Thresholds::of(config));
@@ -237,7 +241,8 @@ fn judge(shapes: &mut [KernelShape], peak: &Peak, thresholds: Thresholds) {
     };
     let mut witnesses = Vec::from_iter(shapes.iter().enumerate().filter_map(witness));
     witnesses.sort_by(|a, b| b.1.total_cmp(&a.1));
-    for (at, KernelShape { measured, judgement, .. }) in shapes.iter_mut().enumerate() {
+    shapes.par_iter_mut().enumerate().with_min_len(256).for_each(|(at, shape)| {
+        let KernelShape { measured, judgement, .. } = shape;
         // A shape is never its own roof. Nor is the best other one, which may only write, or reuse
         // what its neighbour left in the cache.
         let others = witnesses.iter().filter(|(other, _)| *other != at);
@@ -259,5 +264,5 @@ fn judge(shapes: &mut [KernelShape], peak: &Peak, thresholds: Thresholds) {
         }
         let roof = peak.roof(measured.work.as_ref(), reached);
         *judgement = Judgement::of(measured, roof, peak.cores(measured.core), thresholds);
-    }
+    });
 }

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -71,11 +70,24 @@ impl RankGraph<'_> {
         })
     }
 
-    /// The critical path after a change, which makes the step last `duration`.
     fn path(&self, step: usize, duration: Nanos, cuts: &[Nanos], shifts: &[Nanos]) -> Vec<Stretch> {
+        let mut path = Vec::new();
+        self.walk_back(step, duration, (cuts, shifts), |stretch| path.push(stretch));
+        path.reverse();
+        path
+    }
+
+    /// Along the critical path after a change, which makes the step last `duration`.
+    fn walk_back(
+        &self,
+        step: usize,
+        duration: Nanos,
+        (cuts, shifts): (&[Nanos], &[Nanos]),
+        mut visit: impl FnMut(Stretch),
+    ) {
         let pause =
             if self.index.program.is_empty() { Cause::IdleUnknown } else { Cause::IdleDevice };
-        let (mut path, mut left) = (Vec::new(), duration);
+        let mut left = duration;
         for id in self.graph.path_to(self.run().steps[step].node, shifts) {
             let node = self.node(id);
             let (cause, track) = match node.work {
@@ -95,14 +107,14 @@ impl RankGraph<'_> {
                 let time = time.min(left);
                 left -= time;
                 let span = Span::new(end - time, end);
-                path.extend(time.is_positive().then_some(Stretch { span, cause, track }));
+                if time.is_positive() {
+                    visit(Stretch { span, cause, track });
+                }
             }
             if !left.is_positive() {
                 break;
             }
         }
-        path.reverse();
-        path
     }
 
     /// From the end of the node that it waits for to its own end.
@@ -116,6 +128,15 @@ impl RankGraph<'_> {
     pub fn path_after(&self, cuts: &[Nanos], prediction: &Prediction) -> Vec<Stretch> {
         let step = self.typical_step();
         self.path(step, prediction.steps[step], cuts, &prediction.shifts)
+    }
+
+    /// The time of that path by cause.
+    pub fn ledger_after(&self, cuts: &[Nanos]) -> Ledger {
+        let (step, after, mut ledger) =
+            (self.typical_step(), self.graph.predict(cuts), Ledger::default());
+        let add = |stretch: Stretch| ledger[stretch.cause] += stretch.span.duration();
+        self.walk_back(step, after.steps[step], (cuts, &after.shifts), add);
+        ledger
     }
 
     pub fn ledger_of(path: &[Stretch]) -> Ledger {
@@ -251,8 +272,11 @@ enum Label<'a> {
 /// The longest first. Short ones are summed by cause and rank, so the whole stays the same.
 pub fn largest_parts(parts: impl Iterator<Item = PathPart>) -> Vec<PathPart> {
     const NAMED: usize = 60;
+    fn order(part: &PathPart) -> impl Ord {
+        (Reverse(part.time), part.cause, part.rank, &part.name, &part.source)
+    }
     let merged = |parts: Vec<PathPart>| {
-        let mut sums: BTreeMap<_, Nanos> = BTreeMap::new();
+        let mut sums: FxHashMap<_, Nanos> = FxHashMap::default();
         for PathPart { cause, rank, name, source, time } in parts {
             *sums.entry((cause, rank, name, source)).or_default() += time;
         }
@@ -260,7 +284,7 @@ pub fn largest_parts(parts: impl Iterator<Item = PathPart>) -> Vec<PathPart> {
         let mut parts: Vec<PathPart> = sums
             .map(|((cause, rank, name, source), time)| PathPart { cause, rank, name, source, time })
             .collect();
-        parts.sort_by_key(|part| Reverse(part.time));
+        parts.sort_unstable_by(|a, b| order(a).cmp(&order(b)));
         parts
     };
     let mut parts = merged(parts.collect());

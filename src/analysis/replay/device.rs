@@ -2,6 +2,7 @@
 //!
 //! Few captures say which event a stream waits for, so most edges between lanes are inferred.
 
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::graph::NodeId;
@@ -10,6 +11,7 @@ use super::host_waits::usual_length;
 use super::rank::{Builder, Node, TaskNodes};
 use super::tasks::{OVERLAP, Placed, Tasks, overlap_of};
 use crate::analysis::Analysis;
+use crate::base::PER_THREAD;
 use crate::base::time::{Nanos, Timestamp};
 use crate::model::{StreamTask, SyncKind, TaskId};
 
@@ -32,9 +34,11 @@ pub(super) fn connect(
     let ready = |task: &Placed| handed_over(task).map(|node| builder.end_of(node));
     let free = |task: &Placed| task.previous.map(|previous| tasks.get(previous).span().end);
     let starved = tasks.all.iter().filter(|task| ready(task) > free(task));
-    let launch_pause = usual_length(starved.filter_map(|it| Some(it.span().start - ready(it)?)));
     let queued = tasks.all.iter().filter(|task| ready(task) < free(task));
-    let gap = usual_length(queued.filter_map(|it| Some(it.span().start - free(it)?)));
+    let (launch_pause, gap) = rayon::join(
+        || usual_length(starved.filter_map(|it| Some(it.span().start - ready(it)?))),
+        || usual_length(queued.filter_map(|it| Some(it.span().start - free(it)?))),
+    );
     let launch_pause = launch_pause.min(USUAL_LAUNCH_LIMIT);
     let gap = gap.clamp(Nanos::ZERO, USUAL_GAP_LIMIT);
 
@@ -48,7 +52,7 @@ pub(super) fn connect(
         links = [by_timing, by_order].concat();
         links.extend(awaited_by_events(analysis, tasks));
         links.extend(finished_within_steps(tasks));
-        links.sort_unstable();
+        links.par_sort_unstable();
         links.dedup();
     }
     let mut links = links.into_iter().peekable();
@@ -68,21 +72,24 @@ pub(super) fn connect(
 }
 
 /// A task that could have started earlier waited for whatever ended just before it did start.
-fn awaited_by_timing(tasks: &Tasks, unblocked: impl Fn(&Placed) -> Option<Timestamp>) -> Vec<Link> {
+fn awaited_by_timing(
+    tasks: &Tasks,
+    unblocked: impl Fn(&Placed) -> Option<Timestamp> + Sync,
+) -> Vec<Link> {
     const NEAREST: usize = 96;
-    let mut links = Vec::new();
     let mut is_followed = vec![false; tasks.all.len()];
     let follows = |task: &Placed| {
         task.previous.filter(|&it| task.span().start - tasks.get(it).span().end <= OVERLAP)
     };
     tasks.all.iter().filter_map(follows).for_each(|it| is_followed[it as usize] = true);
-    for (task, position) in tasks.all.iter().zip(0..) {
+    let add_links = |mut links: Vec<Link>, position: u32| {
+        let task = tasks.get(position);
         // The last of a backlog of collectives still needs the work that came before it.
         let ends_backlog =
             task.is_collective() && task.launched.is_none() && !is_followed[position as usize];
         let since = unblocked(task).filter(|_| !ends_backlog);
         if since.is_some_and(|since| task.span().start - since <= Nanos(2_000)) {
-            continue;
+            return links;
         }
         let ended =
             tasks.ended_by(task.span().start + overlap_of(task.span().duration())).take(NEAREST);
@@ -99,8 +106,10 @@ fn awaited_by_timing(tasks: &Tasks, unblocked: impl Fn(&Placed) -> Option<Timest
             *latest.get_or_insert(end) - end <= OVERLAP
         });
         links.extend(together.map(|other| (position, other)));
-    }
-    links
+        links
+    };
+    let positions = (0..tasks.all.len() as u32).into_par_iter().with_min_len(PER_THREAD);
+    positions.fold(Vec::new, add_links).flatten_iter().collect()
 }
 
 /// A task waits for what was launched before it on another lane, unless the capture shows a task

@@ -10,6 +10,7 @@ use super::host_waits::{Awaited, HostWaits, Stall, usual_length};
 use super::rank::{Builder, Node, Work};
 use super::tasks::{Tasks, done_with};
 use crate::analysis::{Analysis, Cause};
+use crate::base::PER_THREAD;
 use crate::base::intervals::overlapping;
 use crate::base::time::{Nanos, Span, Timestamp};
 use crate::model::{EventId, ThreadId};
@@ -168,7 +169,8 @@ fn host_node(span: Span, cause: Cause, event: Option<EventId>) -> Node {
 
 /// The host's time shows in the ledger where the device is idle.
 fn set_exposed(analysis: &Analysis, nodes: &mut [Node]) {
-    let of_host = nodes.par_iter_mut().with_min_len(4096).filter(|it| it.work != Work::Signal);
+    let of_host =
+        nodes.par_iter_mut().with_min_len(PER_THREAD).filter(|it| it.work != Work::Signal);
     of_host.for_each(|it| it.exposed = it.length() - analysis.activity.busy.total_within(it.span));
 }
 

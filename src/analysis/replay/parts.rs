@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use super::fixes::{Cut, Fixes};
 use super::graph::{FOREVER, NodeId};
 use super::rank::{Node, RankGraph, TaskNodes, Work};
@@ -132,7 +134,7 @@ impl RankGraph<'_> {
 
     /// Leaves one cut for each node, of no more than the node has.
     pub fn settle(&self, cuts: &mut Vec<Cut>) {
-        cuts.sort_by_key(|cut| cut.node);
+        cuts.par_sort_by_key(|cut| cut.node);
         cuts.dedup_by(|more, cut| {
             let is_same = more.node == cut.node;
             cut.time += if is_same { more.time } else { Nanos::ZERO };

@@ -77,6 +77,6 @@ fn engine(profile: &Profile, config: &Config) -> Option<String> {
     let patterns = Patterns::new(
         engines.flat_map(|(rule, engine)| engine.names.iter().map(move |name| (rule, name))),
     );
-    let rules = profile.names.tabulate(|name| patterns.first_rule(name, |_| true));
+    let rules = profile.names.par_tabulate(|name| patterns.first_rule(name, |_| true));
     rules.into_iter().flatten().min().map(|rule| config.engine[rule].name.clone())
 }

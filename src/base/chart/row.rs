@@ -72,26 +72,29 @@ impl<S: Copy> Row<S> {
     /// that they covered in proportion to their time.
     fn merge(&mut self) {
         let resolution = self.resolution;
-        let mut merged: Vec<Piece<S>> = Vec::with_capacity(self.pieces.len());
-        let mut rest = &self.pieces[..];
-        while let Some(head) = rest.first() {
+        let (mut read, mut written, mut merged) = (0, 0, Vec::<Piece<S>>::new());
+        while let Some(head) = self.pieces.get(read) {
             let limit = (head.start - head.start % resolution).saturating_add(resolution);
+            let rest = &self.pieces[read..];
             let short =
                 rest.iter().take_while(|piece| piece.start < limit && piece.length < resolution);
-            let (run, first) = (&rest[..short.count().max(1)], merged.len());
-            rest = &rest[run.len()..];
+            let run = &rest[..short.count().max(1)];
+            merged.clear();
             for piece in run {
-                match merged[first..].iter_mut().find(|known| known.style == piece.style) {
+                match merged.iter_mut().find(|known| known.style == piece.style) {
                     Some(known) => known.absorb(piece),
                     None => merged.push(*piece),
                 }
             }
-            if merged.len() - first < run.len() {
+            if merged.len() < run.len() {
                 let last = &run[run.len() - 1];
-                spread(&mut merged[first..], head.start, last.start + last.length);
+                spread(&mut merged, head.start, last.start + last.length);
             }
+            read += run.len();
+            self.pieces[written..][..merged.len()].copy_from_slice(&merged);
+            written += merged.len();
         }
-        self.pieces = merged;
+        self.pieces.truncate(written);
     }
 }
 

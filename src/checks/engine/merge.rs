@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
+use super::registry::Run;
 use crate::base::text::text;
 use crate::base::time::Nanos;
 use crate::checks::rank::peak_memory::PEAK_FACT;
@@ -34,21 +35,28 @@ fn weight(finding: &Finding) -> Weight {
     (own_gain(finding), finding.time, peak.unwrap_or(0.0) as u64)
 }
 
-/// Only the costliest of similar findings is shown, so the others need not keep all their evidence
-/// while a large job is read.
+/// Only the costliest of similar findings is shown, so the others need not keep their evidence
+/// while a large job is read. Ranks that stand out are shown apart, so each size has its costliest.
 #[derive(Default)]
-pub struct EvidenceTrimmer(FxHashMap<MergeKey, Weight>);
+pub struct EvidenceTrimmer(FxHashMap<(MergeKey, i32), Weight>);
 
 impl EvidenceTrimmer {
     pub fn trim(&mut self, finding: &mut Finding) {
-        const ROWS_KEPT: usize = 3;
-        match self.0.get_mut(&merge_key(finding)) {
-            Some(most) if *most >= weight(finding) => {
-                finding.evidence_omitted += finding.evidence.len().saturating_sub(ROWS_KEPT);
-                finding.evidence.truncate(ROWS_KEPT);
-                finding.evidence.shrink_to_fit();
-            }
-            _ => _ = self.0.insert(merge_key(finding), weight(finding)),
+        const SIZES_PER_DOUBLING: f64 = 4.0;
+        let size = (own_size(finding).micros().log2() * SIZES_PER_DOUBLING) as i32;
+        let key = (merge_key(finding), size);
+        if self.0.get(&key).is_none_or(|most| *most < weight(finding)) {
+            self.0.insert(key, weight(finding));
+            return;
+        }
+        // A job's finding may take its call sites from these rows.
+        let is_replaced = matches!(finding.check.definition().run, Run::RankThenJob(..));
+        let kept = if is_replaced { 3 } else { 1 };
+        finding.evidence_omitted += finding.evidence.len().saturating_sub(kept);
+        finding.evidence.truncate(kept);
+        finding.evidence.shrink_to_fit();
+        if !is_replaced {
+            finding.evidence.iter_mut().for_each(|row| row.stack = Vec::new());
         }
     }
 }

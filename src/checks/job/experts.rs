@@ -18,7 +18,9 @@ fn usual_time(cx: &JobContext, rank: &Rank) -> Nanos {
 
 /// Whether its experts are most of its extra computing. A slow card slows its other kernels too.
 pub fn has_hot_experts(cx: &JobContext, id: u32) -> bool {
-    let Some(rank) = cx.job.rank(id) else { return false };
+    let Some(rank) = cx.job.rank(id).filter(|it| expert_time(it).is_positive()) else {
+        return false;
+    };
     let ((cause, extra), own, usual) =
         (largest_excess(cx, rank), expert_time(rank), usual_time(cx, rank));
     let computing = cx.job.mean(rank, |step| step.ledger[Cause::Compute]).unwrap_or_default();

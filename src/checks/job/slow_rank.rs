@@ -4,8 +4,7 @@ use super::experts;
 use super::prelude::*;
 use crate::analysis::Bound;
 use crate::base::text::{counted, few_ranges, ranges};
-use crate::job::summary::StepTime;
-use crate::job::{Difference, Rank, Straggler, differences, stragglers};
+use crate::job::{Difference, Rank, StepPart, Straggler, differences, stragglers};
 
 pub const CHECK: Check = Check {
     family: Family::Communication,
@@ -96,8 +95,10 @@ fn together(cx: &JobContext, slowest: Draft<OnJob>, alike: &[&Straggler]) -> Dra
 
 fn subject(cx: &JobContext, Straggler { rank, waits, lost }: &Straggler) -> OnJob {
     let calls = || waits.iter().map(|wait| (wait.participant, wait.time)).collect();
-    let excess =
-        cx.job.rank(*rank).map(|rank| cx.job.mean_of(&cx.job.excess(rank, StepTime::own_time)));
+    let excess = cx
+        .job
+        .rank(*rank)
+        .map(|rank| cx.job.mean_of(&cx.job.excess(rank, StepPart::OutsideCollectives)));
     OnJob {
         ranks: cx.waiting_ranks(waits),
         time: cx.job.mean_of(lost).max(excess.unwrap_or_default()),
@@ -111,7 +112,7 @@ fn subject(cx: &JobContext, Straggler { rank, waits, lost }: &Straggler) -> OnJo
 /// The cause outside collectives in which a rank most exceeds its peers, and by how much.
 pub fn largest_excess(cx: &JobContext, rank: &Rank) -> (Cause, Nanos) {
     let causes = Cause::ALL.into_iter().filter(|cause| cause.bound() != Bound::Communication);
-    let extra = |cause| (cause, cx.job.mean_of(&cx.job.excess(rank, |step| step.ledger[cause])));
+    let extra = |cause| (cause, cx.job.mean_of(&cx.job.excess(rank, StepPart::Of(cause))));
     causes.map(extra).max_by_key(|&(_, time)| time).unwrap_or((Cause::Compute, Nanos::ZERO))
 }
 

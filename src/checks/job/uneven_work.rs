@@ -5,7 +5,7 @@ use super::experts;
 use super::prelude::*;
 use super::slow_rank::{largest_excess, slow_ranks};
 use crate::base::text::counted;
-use crate::job::ByStep;
+use crate::job::{ByStep, StepPart};
 
 pub const CHECK: Check = Check {
     family: Family::Communication,
@@ -47,7 +47,7 @@ fn run(cx: &JobContext) -> Drafts<OnJob> {
         return Ok(Vec::new());
     }
     let excesses =
-        job.ranks.iter().map(|rank| (rank, job.excess(rank, |it| it.ledger[Cause::Compute])));
+        job.ranks.iter().map(|rank| (rank, job.excess(rank, StepPart::Of(Cause::Compute))));
     let excesses: Vec<_> = excesses.collect();
     let busiest = |&step: &Option<i64>| {
         let times = excesses.iter().filter_map(|(rank, excess)| Some((*excess.get(&step)?, *rank)));

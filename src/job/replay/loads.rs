@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::graph::JobGraph;
@@ -126,7 +127,11 @@ impl<'a> Loads<'a> {
         let mut loads = Self {
             job,
             steps: job.ranks.iter().enumerate().map(of_rank).collect(),
-            segments: (0..job.ranks.len()).map(|rank| pieces(rank).unwrap_or_default()).collect(),
+            segments: (0..job.ranks.len())
+                .into_par_iter()
+                .with_min_len(64)
+                .map(|rank| pieces(rank).unwrap_or_default())
+                .collect(),
             made: vec![0; job.ranks.len()],
             cuts: vec![Nanos::ZERO; graph.map_or(0, |it| it.graph.len())],
         };
@@ -197,7 +202,10 @@ impl<'a> Loads<'a> {
     pub(super) fn change_pieces(&mut self, rank: usize, change: impl FnOnce(&mut Self)) {
         let sums = |pieces: &[Piece]| {
             let mut sums: BTreeMap<Option<i64>, Load> = BTreeMap::new();
-            pieces.iter().for_each(|piece| sums.entry(piece.step).or_default().add(piece.left));
+            for of_step in pieces.chunk_by(|a, b| a.step == b.step) {
+                let sum = sums.entry(of_step[0].step).or_default();
+                of_step.iter().for_each(|piece| sum.add(piece.left));
+            }
             sums
         };
         let before = sums(&self.segments[rank]);
@@ -248,13 +256,15 @@ impl<'a> Loads<'a> {
 
 fn pieces(job: &Job, graph: &JobGraph, rank: usize) -> Vec<Piece> {
     let outline = job.outline(rank);
+    let is_dummy = |step| job.ranks[rank].step(step).is_some_and(|it| it.is_dummy);
+    let steps = Vec::from_iter(outline.run.steps.iter().map(|it| (it.id, is_dummy(it.id))));
     let piece = |(segment, node): (&Segment, NodeId)| {
         let barred = graph.barred.get(&node).copied().unwrap_or_default();
-        let step = outline.run.steps[segment.step as usize].id;
+        let (step, is_dummy) = steps[segment.step as usize];
         Piece {
             node: node as usize,
             step,
-            is_dummy: job.ranks[rank].step(step).is_some_and(|it| it.is_dummy),
+            is_dummy,
             work: segment.work,
             left: Load {
                 computing: segment.computing,

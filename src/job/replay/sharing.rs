@@ -8,6 +8,7 @@ use super::loads::{Load, Loads, Piece};
 use crate::base::stats::median_time;
 use crate::base::time::Nanos;
 use crate::job::Job;
+use crate::job::peers::PeerTimes;
 
 #[derive(Clone, Copy)]
 struct Usual {
@@ -17,10 +18,26 @@ struct Usual {
 
 impl Loads<'_> {
     pub(super) fn make_like_peers(&mut self, ranks: &[u32]) {
-        let (job, before) = (self.job, self.steps.clone());
-        for (&id, rank) in ranks.iter().filter_map(|id| Some((id, job.position_of(*id)?))) {
-            let peers = Vec::from_iter(job.peers(id).filter_map(|it| job.position_of(it.id)));
-            let (pieces, usual) = (self.segments[rank].clone(), self.usual_pieces(rank, &peers));
+        let (job, stages) = (self.job, self.stages());
+        let stage_of = |rank: usize| job.topology.stage_of(job.ranks[rank].id);
+        let is_busy = |rank: usize, step| job.ranks[rank].busy_step(step).is_some();
+        let busy = self.steps.iter().enumerate().flat_map(|(rank, steps)| {
+            let own = steps.iter().filter(move |it| is_busy(rank, *it.0));
+            own.map(move |(&step, &load)| ((stage_of(rank), step), load))
+        });
+        let computing = PeerTimes::from_iter(busy.clone().map(|(at, load)| (at, load.computing)));
+        let idle = PeerTimes::from_iter(busy.map(|(at, load)| (at, load.idle)));
+        let outlined =
+            (0..job.ranks.len()).filter(|&rank| job.ranks[rank].summary.outline.is_some());
+        let on_host = PeerTimes::from_iter(outlined.flat_map(|rank| {
+            host_work(job, rank).map(move |(step, time)| ((stage_of(rank), step), time))
+        }));
+        for rank in ranks.iter().filter_map(|&id| job.position_of(id)) {
+            let Some(stage) = stages.iter().find(|it| it.binary_search(&rank).is_ok()) else {
+                continue;
+            };
+            let (pieces, usual) = (self.segments[rank].clone(), self.usual_pieces(rank, stage));
+            let before = self.steps[rank].clone();
             // Extra work may lie between only some collectives, so it is taken from where it is.
             self.change_pieces(rank, |loads| {
                 for (piece, usual) in loads.segments[rank].iter_mut().zip(&usual) {
@@ -30,30 +47,35 @@ impl Loads<'_> {
                 }
             });
             self.set(rank, |step, own| {
-                let busy = peers.iter().filter(|&&peer| job.ranks[peer].busy_step(step).is_some());
-                let theirs = || busy.clone().filter_map(|&peer| before[peer].get(&step));
-                let computing = own.computing.min(median_time(theirs().map(|it| it.computing)));
-                let idle = own.idle.min(median_time(theirs().map(|it| it.idle)));
-                if theirs().next().is_some() { Load { computing, idle } } else { own }
+                let (place, was) = ((stage_of(rank), step), before[&step]);
+                let least = |times: &PeerTimes, own: Nanos, was| {
+                    times.median(place, Some(was)).map_or(own, |usual| own.min(usual))
+                };
+                Load {
+                    computing: least(&computing, own.computing, was.computing),
+                    idle: least(&idle, own.idle, was.idle),
+                }
             });
             if !pieces.is_empty() {
-                let surplus = host_surplus(job, rank, &peers);
-                self.cut_what_totals_hide(
-                    rank,
-                    pieces.into_iter().zip(usual),
-                    &before[rank],
-                    &surplus,
-                );
+                // The share of its host work that its median peer does not have.
+                let surplus = host_work(job, rank).filter_map(|(step, own)| {
+                    let usual = on_host.median((stage_of(rank), step), Some(own))?;
+                    usual.is_positive().then(|| (step, (own - usual).share_of(own).max(0.0)))
+                });
+                let earlier = pieces.into_iter().zip(usual);
+                self.cut_what_totals_hide(rank, earlier, &before, &surplus.collect());
             }
         }
     }
 
     /// By segment: what the median peer does in it, if most of them have it.
-    fn usual_pieces(&self, rank: usize, peers: &[usize]) -> Vec<Option<Usual>> {
+    fn usual_pieces(&self, rank: usize, stage: &[usize]) -> Vec<Option<Usual>> {
         const SAMPLE: usize = 15;
         let mut theirs: FxHashMap<_, Vec<&Piece>> = FxHashMap::default();
-        let sample = peers.iter().step_by(peers.len().div_ceil(SAMPLE).max(1));
-        for pieces in sample.clone().map(|&peer| &self.segments[peer]) {
+        let peers = stage.len() - 1;
+        let sample = (0..peers).step_by(peers.div_ceil(SAMPLE).max(1));
+        let peer = |nth: usize| stage[nth + usize::from(stage[nth] >= rank)];
+        for pieces in sample.clone().map(|nth| &self.segments[peer(nth)]) {
             for (key, piece) in
                 keys(pieces, true).into_iter().zip(pieces).filter(|it| !it.1.is_dummy)
             {
@@ -106,11 +128,8 @@ impl Loads<'_> {
         rank: usize,
         shares: &BTreeMap<Option<i64>, f64>,
     ) -> BTreeMap<Option<i64>, Nanos> {
-        let outline = self.job.outline(rank);
-        let steps = outline.run.steps.iter().zip(&outline.host_work);
-        steps
-            .filter_map(|(step, work)| Some((step.id, work.scaled(*shares.get(&step.id)?))))
-            .collect()
+        let excess = |(step, work): (_, Nanos)| Some((step, work.scaled(*shares.get(&step)?)));
+        host_work(self.job, rank).filter_map(excess).collect()
     }
 
     pub(super) fn even_out(&mut self) {
@@ -192,18 +211,11 @@ fn keys(pieces: &[Piece], in_order: bool) -> Vec<(Option<i64>, u16, usize)> {
     pieces.iter().map(key).collect()
 }
 
-/// By step: the share of a rank's host work that its median peer does not have.
-fn host_surplus(job: &Job, rank: usize, peers: &[usize]) -> BTreeMap<Option<i64>, f64> {
-    let work = |rank: usize| {
-        let outline = job.outline(rank);
-        BTreeMap::from_iter(
-            outline.run.steps.iter().map(|it| it.id).zip(outline.host_work.iter().copied()),
-        )
-    };
-    let theirs = Vec::from_iter(peers.iter().map(|&peer| work(peer)));
-    let surplus = |(step, own): (Option<i64>, Nanos)| {
-        let usual = median_time(theirs.iter().filter_map(|it| it.get(&step).copied()));
-        usual.is_positive().then(|| (step, (own - usual).share_of(own).max(0.0)))
-    };
-    work(rank).into_iter().filter_map(surplus).collect()
+/// By step.
+fn host_work<'a>(
+    job: &Job<'a>,
+    rank: usize,
+) -> impl Iterator<Item = (Option<i64>, Nanos)> + use<'a> {
+    let outline = job.outline(rank);
+    outline.run.steps.iter().map(|it| it.id).zip(outline.host_work.iter().copied())
 }

@@ -1,16 +1,12 @@
 //! Completes each task's chain of operator, enqueue, dequeue and launch call from the links that
 //! the format happens to record, and recognises the replays of graphs.
 
-use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::base::time::Timestamp;
 use crate::model::{
     Device, EventId, Host, Info, Launch, Layer, Name, Names, Task, is_graph_launch,
 };
-
-/// Fewer tasks are not worth another thread.
-const BATCH: usize = 4096;
 
 /// The runtime's calls by their correlation ids.
 pub struct Calls(Vec<(u32, EventId)>);
@@ -28,7 +24,7 @@ impl Calls {
 }
 
 pub fn complete(device: &mut Device, host: &Host, calls: &Calls, names: &Names, info: &Info) {
-    for_each_task(device, |task| {
+    device.change_tasks(|task| {
         task.launch.call = task.correlation.and_then(|id| calls.get(id)).or(task.launch.call);
     });
     if !device.unordered {
@@ -37,11 +33,7 @@ pub fn complete(device: &mut Device, host: &Host, calls: &Calls, names: &Names, 
         }
         mark_replays(device, host, names, info.is_from_mspti());
     }
-    for_each_task(device, |task| fill_chain(&mut task.launch, host));
-}
-
-fn for_each_task(device: &mut Device, change: impl Fn(&mut Task) + Send + Sync) {
-    Vec::from_iter(device.tasks_mut()).into_par_iter().with_min_len(BATCH).for_each(change);
+    device.change_tasks(|task| fill_chain(&mut task.launch, host));
 }
 
 pub fn fill_chain(launch: &mut Launch, host: &Host) {

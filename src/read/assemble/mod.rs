@@ -165,8 +165,8 @@ pub fn host_step_marks(host: &Host, names: &Names) -> Vec<StepMark> {
 
 /// Devices run side by side, so their tasks must never share a timeline.
 fn split(device: Device) -> Vec<(Option<u32>, Device)> {
-    let ids: BTreeSet<u32> =
-        device.kernels.iter().filter_map(|kernel| kernel.task.device).collect();
+    let mut ids = BTreeSet::new();
+    ids.extend(device.kernels.iter().filter_map(|kernel| kernel.task.device));
     if ids.len() <= 1 {
         return vec![(ids.first().copied(), device)];
     }

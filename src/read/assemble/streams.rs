@@ -1,17 +1,20 @@
 //! Ties event records and waits to their host calls, and a wait to the task that it waits for.
 
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::launches::{Calls, fill_chain};
+use crate::base::PER_THREAD;
 use crate::base::time::Timestamp;
 use crate::model::{Device, Host, Task, TaskId};
 
 pub fn complete(device: &mut Device, host: &Host, calls: &Calls) {
     drop_repeats(device);
-    for other in device.other_tasks.iter_mut().filter(|other| !other.in_collective) {
+    let others = device.other_tasks.par_iter_mut().with_min_len(PER_THREAD);
+    others.filter(|other| !other.in_collective).for_each(|other| {
         other.task.launch.call = other.task.correlation.and_then(|id| calls.get(id));
         fill_chain(&mut other.task.launch, host);
-    }
+    });
     if device.other_tasks.iter().all(|other| other.awaited.is_none()) {
         return;
     }

@@ -5,11 +5,14 @@ use std::collections::VecDeque;
 use std::iter::successors;
 use std::path::Path;
 
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::base::PER_THREAD;
 use crate::base::text::{Text, counted, text};
 use crate::base::time::{Nanos, Span, Timestamp};
-use crate::model::{Collective, Core, Device, Name, Names, Task, Warning};
+use crate::model::{Collective, Core, Device, Kernel, Name, Names, Task, Warning};
+use crate::read::intern::SharedNames;
 use crate::read::operators::{Operator, Operators};
 use crate::read::timeline::{Timeline, is_hccl_name, sort_by_start};
 
@@ -20,14 +23,14 @@ pub fn join_table(
     mut trace: Timeline,
     table: Operators,
     table_path: Option<&Path>,
-    names: &Names,
+    names: &SharedNames,
 ) -> Timeline {
-    let unscoped = unscoped_names(&trace, &table, names);
+    let unscoped = unscoped_names(&trace, &table, &names.lock());
     let as_traced = |task: &Task| Task {
         name: unscoped.get(&task.name).copied().unwrap_or(task.name),
         ..*task
     };
-    let mut table = separate_collectives(table, names);
+    let mut table = separate_collectives(table, &names.lock());
     if let Some(path) = table_path.filter(|_| are_of_different_runs(&trace, &table)) {
         let message = Text::new(
             "its kernels lie outside the time of the trace, so it is from another run and is not used",
@@ -50,19 +53,32 @@ pub fn join_table(
     }
     trace.warnings.append(&mut table.warnings);
 
-    let mut matcher = TaskMatcher::of(traced.kernels.iter().map(|kernel| &kernel.task), slack);
-    for kernel in &mut listed.kernels {
-        if let Some(matched) =
-            matcher.take(&as_traced(&kernel.task)).map(|index| &traced.kernels[index])
-        {
-            adopt(&mut kernel.task, &matched.task, by_order);
-            kernel.core = if kernel.core == Core::Unknown { matched.core } else { kernel.core };
+    let complete = |kernel: &mut Kernel, matched: &Kernel| {
+        adopt(&mut kernel.task, &matched.task, by_order);
+        kernel.core = if kernel.core == Core::Unknown { matched.core } else { kernel.core };
+    };
+    // The two lists are usually the same, and then need no search.
+    let is_same = |(listed, traced): (&Kernel, &Kernel)| {
+        let apart = (listed.task.span.start - traced.task.span.start).0.saturating_abs();
+        as_traced(&listed.task).name == traced.task.name && apart <= CLOCK_SLACK.0
+    };
+    let mut missing = Vec::new();
+    if listed.kernels.len() == traced.kernels.len()
+        && listed.kernels.par_iter().zip(&traced.kernels).with_min_len(PER_THREAD).all(is_same)
+    {
+        let pairs = listed.kernels.par_iter_mut().zip(&traced.kernels).with_min_len(PER_THREAD);
+        pairs.for_each(|(kernel, matched)| complete(kernel, matched));
+    } else {
+        let mut matcher = TaskMatcher::of(traced.kernels.iter().map(|kernel| &kernel.task), slack);
+        for kernel in &mut listed.kernels {
+            matcher
+                .take(&as_traced(&kernel.task))
+                .inspect(|&at| complete(kernel, &traced.kernels[at]));
         }
+        let last_listed = listed.kernels.iter().map(|kernel| kernel.task.span.start).max();
+        let unlisted = matcher.left().into_iter().map(|index| traced.kernels[index]);
+        missing.extend(unlisted.filter(|kernel| Some(kernel.task.span.start) > last_listed));
     }
-    let last_listed = listed.kernels.iter().map(|kernel| kernel.task.span.start).max();
-    let unlisted = matcher.left().into_iter().map(|index| traced.kernels[index]);
-    let missing: Vec<_> =
-        unlisted.filter(|kernel| Some(kernel.task.span.start) > last_listed).collect();
     if let Some(path) = table_path.filter(|_| !missing.is_empty()) {
         trace.warnings.push(Warning::damage(path, ends_early(missing.len())));
     }
@@ -112,7 +128,8 @@ fn separate_collectives(table: Operators, names: &Names) -> Timeline {
             ..Collective::default()
         })
         .collect();
-    let kernels = rows.into_iter().map(|row| row.kernel).collect();
+    let mut kernels = Vec::from_iter(rows.into_iter().map(|row| row.kernel));
+    kernels.shrink_to_fit();
     let device = Device { kernels, collectives, unordered: table.unordered, ..Device::default() };
     Timeline { device, counters: table.counters, warnings: table.warnings, ..Timeline::default() }
 }

@@ -41,8 +41,9 @@ pub fn find_header(sample: &[u8], required: &[&str]) -> Option<(Header, Dialect)
 /// point says nothing about a comma elsewhere: spreadsheets keep timestamps as text.
 fn decimal_marks(header: &Header, records: &[ByteRecord], separator: u8) -> Vec<Option<Mark>> {
     const TIMESTAMP_DIGITS: usize = 11;
-    let cells =
-        |index: usize| records.iter().filter_map(move |record| record.get(index)).map(super::trim);
+    let cells = |index: usize| {
+        records.iter().filter_map(move |record| record.get(index)).map(super::row::trim)
+    };
     let has_comma = |index| cells(index).any(|cell| cell.contains(&b','));
     if separator == b',' && !header.measurements().any(has_comma) {
         return vec![Some(Mark::Point); header.len()];

@@ -86,7 +86,7 @@ impl Header {
 fn title(cell: &[u8]) -> String {
     const SIGNS: [(&str, &str); 4] =
         [("%B5s", "µs"), ("%A6%CC", "µ"), ("%A3%A8", "("), ("%A3%A9", ")")];
-    let title = escape_invalid(super::trim(cell)).trim_start_matches('\u{feff}').to_owned();
+    let title = escape_invalid(super::row::trim(cell)).trim_start_matches('\u{feff}').to_owned();
     SIGNS.iter().fold(title, |title, (bytes, sign)| title.replace(bytes, sign))
 }
 

@@ -18,20 +18,21 @@ pub fn reader<R: Read>(input: R, separator: u8) -> Reader<R> {
     builder.from_reader(input)
 }
 
-/// Calls `visit` with each row, and with whether a line end follows it. The inner result is the
-/// read error that ended the rows early, if any.
+/// A row, and whether a line end follows it.
+pub type Record = (ByteRecord, bool);
+
+/// Calls `visit` with the rows, a batch at a time. The inner result is the read error that ended
+/// the rows early, if any.
 ///
 /// Splitting takes about as long as using the cells, so another thread splits the next batch.
-pub fn for_each(
+pub fn for_each_batch(
     input: Stream,
     separator: u8,
-    mut visit: impl FnMut(&ByteRecord, bool) -> Result<()>,
+    mut visit: impl FnMut(&[Record]) -> Result<()>,
 ) -> Result<io::Result<()>> {
     let mut reader = reader(Source { input, row_bytes: 0, is_at_end: false }, separator);
     let (mut batch, mut next) = (Batch::default(), Batch::default());
-    let mut visit_all = |batch: &Batch| {
-        batch.rows[..batch.len].iter().try_for_each(|(row, is_ended)| visit(row, *is_ended))
-    };
+    let mut visit_all = |batch: &Batch| visit(&batch.rows[..batch.len]);
     let mut has_more = batch.fill(&mut reader);
     while let Ok(true) = has_more {
         thread::scope(|scope| {
@@ -47,7 +48,7 @@ pub fn for_each(
 /// Only the first `len` rows are current. The others are kept for their buffers.
 #[derive(Default)]
 struct Batch {
-    rows: Vec<(ByteRecord, bool)>,
+    rows: Vec<Record>,
     len: usize,
 }
 

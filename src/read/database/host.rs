@@ -1,6 +1,7 @@
 //! Host events from `PYTORCH_API`, `CANN_API` and `GC_RECORD`.
 
 use anyhow::Result;
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::unified::{self, Unified};
@@ -30,18 +31,18 @@ pub fn read(source: Unified) -> Result<Unlinked> {
 impl Unlinked {
     pub fn link(self, device: &mut Device) -> Host {
         let Self { mut host, mut links } = self;
-        links.sort_by_key(|link| (link.connection, link.start));
+        links.par_sort_by_key(|link| (link.connection, link.start));
         let operator = |link: &Link| -> Option<EventId> {
             host.innermost_at(host.thread_with_tid(link.tid)?, Layer::Operator, link.start)
         };
-        for task in device.tasks_mut() {
+        device.change_tasks(|task| {
             let found = task
                 .correlation
                 .and_then(|id| links.binary_search_by_key(&id, |link| link.connection).ok());
             task.launch.operator = found.and_then(|index| operator(&links[index]));
-        }
+        });
         let pairs =
-            links.chunk_by(|a, b| a.connection == b.connection).filter_map(|ends| match ends {
+            links.par_chunk_by(|a, b| a.connection == b.connection).filter_map(|ends| match ends {
                 [forward, backward] => operator(backward).zip(operator(forward)),
                 _ => None,
             });

@@ -8,15 +8,13 @@ mod flows;
 mod lanes;
 mod resolve;
 
-use std::sync::{Mutex, PoisonError};
-
 use anyhow::{Error, Result};
 use serde_json::{Map, Value};
 
 use self::collect::Collector;
 use self::lanes::Lanes;
 use super::input::{COPY_AGAIN, InputFile, unreadable};
-use super::intern::SharedNames;
+use super::intern::{Pool, SharedNames};
 use super::json::{Chunking, Events, Flaw, ScanError, Scanned, scan};
 use super::limits::Limit;
 use super::side_files::unsigned;
@@ -34,13 +32,11 @@ pub fn read(
     progress: Option<&Progress>,
 ) -> Result<Timeline> {
     let Some(first) = files.first() else { return Ok(Timeline::default()) };
-    // Collectors outlive a block so that their memos stay warm.
-    let idle_collectors: Mutex<Vec<Collector>> = Mutex::default();
-    let pool = || idle_collectors.lock().unwrap_or_else(PoisonError::into_inner);
+    let collectors = Pool::default();
     let parse = |events: &mut Events| {
-        let mut collector = pool().pop().unwrap_or_else(|| Collector::new(names, parts));
+        let mut collector = collectors.take().unwrap_or_else(|| Collector::new(names, parts));
         let lanes = collector.collect(events);
-        pool().push(collector);
+        collectors.put(collector);
         lanes
     };
     let (mut lanes, mut members, mut warnings) = (Lanes::default(), Map::new(), Vec::new());
@@ -52,7 +48,7 @@ pub fn read(
         warnings.extend(losses.into_iter().map(|message| Warning::damage(&file.path, message)));
         members.extend(scanned.members);
     }
-    drop(idle_collectors);
+    drop(collectors);
     let mut timeline = resolve::resolve(&first.path, lanes, names, parts)?;
     apply_members(&members, &mut timeline.info);
     timeline.warnings = warnings;

@@ -44,8 +44,11 @@ pub fn price_on_job(
     let mut pricer =
         Pricer { replay, entries: &entries, candidates, plan: Vec::new(), known: Mutex::default() };
     pricer.plan = plan(&pricer.candidates, replay.step(), &pricer);
-    let prices: Vec<_> =
-        (0..entries.len()).into_par_iter().map(|at| pricer.price(at, config)).collect();
+    let prices: Vec<_> = (0..entries.len())
+        .into_par_iter()
+        .with_min_len(pricer.in_turn(entries.len()))
+        .map(|at| pricer.price(at, config))
+        .collect();
 
     let priced = entries.into_iter().zip(prices).filter_map(|(mut entry, price)| {
         // To share out the work anew is no remedy if it slows the job down.
@@ -69,11 +72,20 @@ struct Pricer<'a> {
 
 impl Gauge for Pricer<'_> {
     fn gains(&self, sets: &[Vec<usize>]) -> Vec<Nanos> {
-        sets.par_iter().map(|made| self.predict(made).gain).collect()
+        sets.par_iter()
+            .with_min_len(self.in_turn(sets.len()))
+            .map(|made| self.predict(made).gain)
+            .collect()
     }
 }
 
 impl Pricer<'_> {
+    /// How many of `count` replays one thread does in turn. Each takes memory for every rank.
+    fn in_turn(&self, count: usize) -> usize {
+        const RANKS_AT_ONCE: usize = 20_000;
+        (count / (RANKS_AT_ONCE / self.replay.job.ranks.len()).max(1)).max(1)
+    }
+
     fn predict(&self, made: &[usize]) -> Outcome {
         let known = || self.known.lock().unwrap_or_else(PoisonError::into_inner);
         let earlier = known().get(made).cloned();

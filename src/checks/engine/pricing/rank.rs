@@ -2,6 +2,8 @@
 
 use std::mem::take;
 
+use rayon::prelude::*;
+
 use super::rank_draft::{FixSize, RankDraft};
 use super::replayer::{Gains, Replayer, set_of};
 use super::{Price, is_hidden, place_in, worst_step};
@@ -71,9 +73,9 @@ pub fn price_on_rank(
     let estimate = !graph.trust().is_sound();
     let pricer = Pricer { graph, config, replayer, step, least, candidates, gains, plan, estimate };
     let (mut findings, mut kept) = (Vec::new(), 0);
-    for entry in entries {
-        let drops_dependency = entry.draft.size.drops_dependency;
-        let Some(finding) = pricer.finding(entry) else { continue };
+    let price = |it: Entry| Some((it.draft.size.drops_dependency, pricer.finding(it)?));
+    let priced: Vec<_> = entries.into_par_iter().with_max_len(1).filter_map(price).collect();
+    for (drops_dependency, finding) in priced {
         for fix in &finding.fixes {
             kept |= fix.set;
             // An outline needs the paths that take the place of a dependency.

@@ -3,11 +3,14 @@
 use std::cmp::Reverse;
 use std::mem::take;
 
+use rayon::prelude::*;
+
 use super::evidence::{evidence, per_step};
 use crate::analysis::Analysis;
-use crate::analysis::replay::{Cut, RankGraph};
+use crate::analysis::replay::{Cut, Part, RankGraph};
+use crate::base::PER_THREAD;
 use crate::base::time::Nanos;
-use crate::checks::engine::draft::Draft;
+use crate::checks::engine::draft::{Draft, Item};
 use crate::checks::{CheckId, Finding};
 use crate::config::Config;
 
@@ -35,18 +38,25 @@ pub struct FixSize {
 
 impl RankDraft {
     pub fn new(check: CheckId, mut draft: Draft, graph: Option<&RankGraph>) -> Self {
-        let (mut cuts, mut weights) = (Vec::new(), vec![None; draft.subject.len()]);
         let Some(graph) = graph else {
-            return Self { check, draft, cuts, weights, size: FixSize::default() };
+            let weights = vec![None; draft.subject.len()];
+            return Self { check, draft, cuts: Vec::new(), weights, size: FixSize::default() };
         };
         let is_measured = draft.subject.iter().any(|item| item.idle.is_positive());
-        for (item, weight) in draft.subject.iter_mut().zip(&mut weights) {
-            let (first, parts) = (cuts.len(), take(&mut item.parts));
+        let cut_all = |parts: &[(Part, f64)]| {
+            let mut cuts = Vec::with_capacity(parts.len());
             parts.iter().for_each(|&(part, fraction)| graph.cut(part, fraction, &mut cuts));
-            let own = cuts[first..].iter().filter(|&&cut| !is_measured || graph.is_on_device(cut));
-            let time = item.idle + own.map(|&cut| graph.exposed(cut)).sum();
-            *weight = (time.is_positive() || !parts.is_empty()).then_some(time);
-        }
+            let own = cuts.iter().filter(|&&cut| !is_measured || graph.is_on_device(cut));
+            (own.map(|&cut| graph.exposed(cut)).sum::<Nanos>(), cuts)
+        };
+        let of_row = |item: &mut Item| {
+            let parts = take(&mut item.parts);
+            let (times, cuts): (Vec<_>, Vec<_>) = parts.par_chunks(PER_THREAD).map(cut_all).unzip();
+            let time = item.idle + times.into_iter().sum();
+            ((time.is_positive() || !parts.is_empty()).then_some(time), cuts)
+        };
+        let (weights, cuts): (Vec<_>, Vec<_>) = draft.subject.par_iter_mut().map(of_row).unzip();
+        let mut cuts = Vec::from_iter(cuts.into_iter().flatten().flatten());
         graph.settle(&mut cuts);
         Self { check, draft, size: FixSize::of(&cuts, graph), cuts, weights }
     }

@@ -1,6 +1,6 @@
 //! What each of a rank's fixes gains, alone and in several other settings.
 
-use std::cell::RefCell;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustc_hash::FxHashMap;
 
@@ -16,7 +16,7 @@ pub struct Replayer<'a> {
     all: FixSet,
     /// One more fix, by which the rank never waits for another. Empty if it never does.
     no_waits: FixSet,
-    known: RefCell<FxHashMap<FixSet, Steps>>,
+    known: Mutex<FxHashMap<FixSet, Steps>>,
 }
 
 pub struct Gains {
@@ -41,7 +41,7 @@ fn by_step(before: &Steps, after: &Steps) -> Vec<Nanos> {
 impl Gauge for Replayer<'_> {
     fn gains(&self, sets: &[Vec<usize>]) -> Vec<Nanos> {
         self.replay(sets.iter().map(|fixes| set_of(fixes)).chain([0]));
-        let known = self.known.borrow();
+        let known = self.known();
         sets.iter().map(|fixes| known[&0].mean - known[&set_of(fixes)].mean).collect()
     }
 }
@@ -52,19 +52,23 @@ impl<'a> Replayer<'a> {
         let no_waits = if waits.is_empty() { 0 } else { next };
         fixes.push(waits);
         let batches = Batches::new(&graph.graph, graph.fixes(fixes));
-        Self { graph, batches, all: next - 1, no_waits, known: RefCell::default() }
+        Self { graph, batches, all: next - 1, no_waits, known: Mutex::default() }
     }
 
     pub fn into_fixes(self) -> Fixes {
         self.batches.fixes
     }
 
+    fn known(&self) -> MutexGuard<'_, FxHashMap<FixSet, Steps>> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn replay(&self, sets: impl Iterator<Item = FixSet>) {
-        let mut new = Vec::from_iter(sets.filter(|set| !self.known.borrow().contains_key(set)));
+        let mut new = Vec::from_iter(sets.filter(|set| !self.known().contains_key(set)));
         new.sort_unstable();
         new.dedup();
         let steps = self.batches.replay(&new);
-        self.known.borrow_mut().extend(new.into_iter().zip(steps));
+        self.known().extend(new.into_iter().zip(steps));
     }
 
     /// A fix that cannot gain `least` is not tried after all the others.
@@ -82,7 +86,7 @@ impl<'a> Replayer<'a> {
 
         let parallelism = &self.graph.analysis.profile.info.parallelism;
         let stages = parallelism.get("pipeline_model_parallel_size").copied().unwrap_or(1);
-        let known = self.known.borrow();
+        let known = self.known();
         let gains = |candidate: &Candidate| {
             let [recorded, after, free, free_after, before_last, last] =
                 sets(candidate).map(|it| &known[&it]);
@@ -108,10 +112,7 @@ impl<'a> Replayer<'a> {
         // A fix that gains next to nothing leaves the path as it is.
         let times = match gains.alone < most.per(10) {
             true => RankGraph::ledger_of(graph.typical_path()),
-            false => {
-                let cuts = fixes.cuts(1 << fix, graph.graph.len());
-                RankGraph::ledger_of(&graph.path_after(&cuts, &graph.graph.predict(&cuts)))
-            }
+            false => graph.ledger_after(&fixes.cuts(1 << fix, graph.graph.len())),
         };
         // What hides a fix is of another kind than the fix.
         let longest = fixes.chosen(1 << fix).max_by_key(|layer| layer.time);

@@ -8,7 +8,7 @@ use crate::analysis::{Analysis, Cause};
 use crate::base::time::{Span, Timestamp};
 use crate::model::{
     Collective, EventId, Launch, Layer, Name, Place, PlaneRole, Profile, Range, Sample, StreamTask,
-    Task,
+    Task, ThreadId,
 };
 
 pub const FREQUENCY: &str = "AI Core Freq (MHz)";
@@ -24,7 +24,8 @@ pub struct TrackBuilder<'a> {
     profile: &'a Profile,
     /// The tracks' name for each of the profile's.
     names: Vec<Name>,
-    events: FxHashMap<EventId, SliceId>,
+    /// By track of the host, and position on it.
+    events: FxHashMap<(ThreadId, Layer), Vec<Option<SliceId>>>,
 }
 
 impl<'a> TrackBuilder<'a> {
@@ -32,15 +33,22 @@ impl<'a> TrackBuilder<'a> {
         let profile = analysis.profile;
         let names = profile.names.tabulate(|text| layout.names.intern(text));
         let mut builder = Self { layout, profile, names, events: FxHashMap::default() };
-        builder.host();
-        builder.host_ranges();
-        builder.kernels();
-        builder.other_tasks();
-        let listed = profile.device.collectives.iter().filter(|it| it.kernel.is_none());
-        listed.for_each(|collective| builder.collective(collective));
-        builder.ledger(analysis);
-        builder.critical_path(analysis);
+        let lay_out = || {
+            builder.host();
+            builder.host_ranges();
+            builder.kernels();
+            builder.other_tasks();
+            let listed = profile.device.collectives.iter().filter(|it| it.kernel.is_none());
+            listed.for_each(|collective| builder.collective(collective));
+            builder.ledger(analysis);
+        };
+        let ((), graph) = rayon::join(lay_out, || RankGraph::of(analysis));
+        graph.filter(RankGraph::has_order).inspect(|graph| builder.critical_path(graph));
         builder.counters();
+    }
+
+    fn drawn(&self, event: EventId) -> Option<SliceId> {
+        *self.events.get(&(event.thread, event.layer))?.get(event.index())?
     }
 
     fn name(&self, name: Name) -> Name {
@@ -76,13 +84,15 @@ impl<'a> TrackBuilder<'a> {
                     slice,
                 );
                 if layer != Layer::Python {
-                    self.events.insert(id, drawn);
+                    let track = self.events.entry((id.thread, layer)).or_default();
+                    track.resize(id.index(), None);
+                    track.push(Some(drawn));
                 }
             }
         }
         for (id, _) in host.events(Layer::Queue) {
             if let Some(ends) = host.trip(id).filter(|[enqueue, _]| *enqueue == id) {
-                let [from, to] = ends.map(|end| self.events.get(&end).copied());
+                let [from, to] = ends.map(|end| self.drawn(end));
                 self.layout.connect("async_task_queue", from, to);
             }
         }
@@ -119,11 +129,7 @@ impl<'a> TrackBuilder<'a> {
         for (category, event) in
             [("async_npu", task.launch.operator), ("HostToDevice", task.launch.call)]
         {
-            self.layout.connect(
-                category,
-                event.and_then(|id| self.events.get(&id).copied()),
-                drawn,
-            );
+            self.layout.connect(category, event.and_then(|id| self.drawn(id)), drawn);
         }
     }
 
@@ -218,8 +224,7 @@ impl<'a> TrackBuilder<'a> {
     }
 
     /// Each stretch is named after its cause, and after its task or call if it has one.
-    fn critical_path(&mut self, analysis: &Analysis) {
-        let Some(graph) = RankGraph::of(analysis).filter(RankGraph::has_order) else { return };
+    fn critical_path(&mut self, graph: &RankGraph) {
         let mut free = Timestamp(i64::MIN);
         for stretch in graph.recorded_paths(|_| true).flatten() {
             // A track's slices may not overlap, though a task may start before the last one ends.
