@@ -1,6 +1,6 @@
-//! Many ranks: beside the Python tool, and from 128 to 1,024: `cargo bench --bench cluster`.
+//! Many ranks: beside the Python tool, and from 128 to 10,000: `cargo bench --bench cluster`.
 //!
-//! Words after `--` keep only the parts whose name holds one of them: `peer`, `scale`.
+//! Words after `--` keep only the parts whose name holds one of them: `peer`, `scale`, `largest`.
 
 mod support;
 
@@ -94,6 +94,17 @@ fn at_scale() -> Result<()> {
     Ok(())
 }
 
+/// Reading so many profiles takes minutes, so it is done only to make their digests.
+fn largest() -> Result<()> {
+    let (input, output) = (widened(10_000)?, tempfile::tempdir_in(scratch("")?)?);
+    let digests = digest(input.path(), "10,000 ranks")?;
+    for (work, words) in WORKS {
+        let cost = measure(&mut command(binary(), words, digests.path(), output.path()), 1)?;
+        print_row(&format!("{work}, 10,000 digests"), "msprof-analyze", &cost);
+    }
+    Ok(())
+}
+
 fn main() -> Result<()> {
     print_header();
     if is_wanted("peer") {
@@ -101,6 +112,9 @@ fn main() -> Result<()> {
     }
     if is_wanted("scale") {
         at_scale()?;
+    }
+    if is_wanted("largest") {
+        largest()?;
     }
     Ok(())
 }

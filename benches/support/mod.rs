@@ -28,6 +28,14 @@ pub struct Measurement {
     pub peak_bytes: u64,
 }
 
+impl Measurement {
+    /// The share of the CPU time during which the other cores were idle, by Amdahl's law.
+    pub fn serial_share(&self) -> Option<f64> {
+        let cores = std::thread::available_parallelism().ok()?.get() as f64;
+        (cores > 1.0).then(|| (cores * self.wall.div_duration_f64(self.cpu) - 1.0) / (cores - 1.0))
+    }
+}
+
 /// The run with the median wall time out of `runs`. A run that fails is an error.
 pub fn measure(command: &mut Command, runs: usize) -> Result<Measurement> {
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());

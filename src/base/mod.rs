@@ -4,6 +4,7 @@ pub mod chart;
 pub mod digits;
 pub mod error;
 pub mod intervals;
+pub mod parallel;
 pub mod patterns;
 pub mod process;
 pub mod progress;
@@ -14,6 +15,3 @@ pub mod testing;
 pub mod text;
 pub mod time;
 pub mod wire;
-
-/// Fewer small items than this are not worth another thread.
-pub const PER_THREAD: usize = 4096;

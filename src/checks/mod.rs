@@ -19,7 +19,8 @@ pub use self::engine::plan::{PlanEntry, plan_of};
 pub use self::engine::registry::{CheckId, Family, Setting, validate};
 pub use self::engine::sheet::{Field, Sheet};
 pub use self::engine::{
-    Checked, RankReplay, check_job, check_rank, cuts_of_check, ensure_none_failed, fixes_of_check,
+    Checked, Drafted, RankReplay, check_job, check_rank, cuts_of_check, ensure_none_failed,
+    fixes_of_check,
 };
 pub use self::glossary::fact_label;
 

@@ -16,7 +16,7 @@ use crate::base::error::file_error;
 use crate::base::stats::{ratio, round_to};
 use crate::base::text::{Text, ranges, text};
 use crate::base::time::{Nanos, Timestamp};
-use crate::checks::{CheckResult, Checked, Finding, RankReplay, check_rank};
+use crate::checks::{CheckResult, Checked, Drafted, Finding, RankReplay, check_rank};
 use crate::config::{Config, KernelClass, StepKind};
 use crate::job::Job;
 use crate::model::{Format, Profile, Warning};
@@ -145,7 +145,9 @@ impl ProfileSummary {
 
 pub fn diagnose(profile: &Profile, config: &Config, step: Option<i64>) -> Result<Diagnosis> {
     let analysis = analyse(profile, config, Selection { step, kind: None }, true)?;
-    Ok(Diagnosis::of(&analysis, RankGraph::of(&analysis).as_ref(), config, false).0)
+    let (graph, drafted) =
+        rayon::join(|| RankGraph::of(&analysis), || check_rank(&analysis, config));
+    Ok(Diagnosis::of(&analysis, graph.as_ref(), drafted, config, false).0)
 }
 
 /// The analysis of the selected steps. A rank `is_alone` if no other will be set beside it.
@@ -206,11 +208,12 @@ impl Diagnosis {
     pub fn of(
         analysis: &Analysis,
         graph: Option<&RankGraph>,
+        drafted: Drafted,
         config: &Config,
         is_for_job: bool,
     ) -> (Self, Option<Outline>) {
         let check = || {
-            let (checked, RankReplay { fixes, likely }) = check_rank(analysis, graph, config);
+            let (checked, RankReplay { fixes, likely }) = drafted.price(analysis, graph, config);
             (checked, graph.filter(|_| is_for_job).and_then(|graph| graph.outline(&fixes, &likely)))
         };
         let ((checked, outline), summary) =

@@ -1,6 +1,7 @@
 //! A digest on disk: one line of JSON that says what it is, then Zstandard-packed JSON with a
 //! checksum.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
@@ -99,11 +100,16 @@ pub fn read_header(path: &Path) -> Result<Header> {
 
 pub fn read_body(path: &Path) -> Result<Body> {
     let (_, parse_body, packed) = open(path)?;
-    // Room that is not used costs nothing, and growing would copy.
-    let mut json = Vec::with_capacity(4 << 20);
+    thread_local! {
+        /// New memory for each of thousands of digests would take longer than unpacking them.
+        static JSON: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+    }
+    let mut json = JSON.take();
+    json.clear();
     zstd::stream::copy_decode(packed, &mut json)
         .map_err(|cause| damaged(path, Text::verbatim(cause.to_string())))?;
     let mut body = parse_body(path, &json)?;
+    JSON.set(json);
     body.digests.iter_mut().for_each(Digest::complete);
     Ok(body)
 }

@@ -26,6 +26,7 @@ pub use self::store::{Request, WorkerReport, write_all};
 use crate::analysis::replay::{Outline, RankGraph};
 use crate::analysis::{Analysis, Selection};
 use crate::base::time::Span;
+use crate::checks::check_rank;
 use crate::config::Config;
 use crate::job::summary::{
     Identity, RunMarks, Statistics, Timeline, Totals, Workload, step_figures,
@@ -74,7 +75,8 @@ impl Digest {
 
     /// Without an outline.
     pub fn of_analysis(analysis: &Analysis, graph: Option<&RankGraph>, config: &Config) -> Self {
-        let diagnose = || (Diagnosis::of(analysis, graph, config, false), None);
+        let diagnose =
+            || (Diagnosis::of(analysis, graph, check_rank(analysis, config), config, false), None);
         Self::with(analysis, Extras::default(), diagnose)
     }
 
@@ -83,12 +85,10 @@ impl Digest {
         let analysis = &analyse(profile, config, settings.steps, is_alone)?;
         let is_for_job = !is_alone && !extras.skips_replay;
         Ok(Self::with(analysis, extras, || {
-            // Several checks need these, and would wait for the one that works them out.
-            let shared =
-                || rayon::join(|| analysis.structure(config), || analysis.kernel_shapes(config));
-            let (graph, _) = rayon::join(|| RankGraph::of(analysis), shared);
+            let (graph, drafted) =
+                rayon::join(|| RankGraph::of(analysis), || check_rank(analysis, config));
             let draw = |detail| ReportCharts::of(analysis, graph.as_ref(), config, detail);
-            let diagnose = || Diagnosis::of(analysis, graph.as_ref(), config, is_for_job);
+            let diagnose = || Diagnosis::of(analysis, graph.as_ref(), drafted, config, is_for_job);
             rayon::join(diagnose, || extras.charts.map(draw))
         }))
     }

@@ -67,7 +67,10 @@ impl RankSummaries {
     }
 
     fn intern<T>(&mut self, named: Vec<(String, T)>) -> Vec<(Name, T)> {
-        named.into_iter().map(|(name, value)| (self.names.intern(&name), value)).collect()
+        // Collecting would keep the old list's larger room.
+        let mut interned = Vec::with_capacity(named.len());
+        interned.extend(named.into_iter().map(|(name, value)| (self.names.intern(&name), value)));
+        interned
     }
 
     fn loads(&mut self, tables: &Tables, positions: &BTreeMap<u64, u32>) -> Vec<Load> {

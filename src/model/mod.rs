@@ -33,7 +33,7 @@ pub use role::{Role, RoleRule, Roles};
 pub use stream::{AwaitedEvent, Place, Range, StreamTask, SyncKind};
 pub use warning::Warning;
 
-use crate::base::PER_THREAD;
+use crate::base::parallel::PER_THREAD;
 use crate::base::time::{Nanos, Span, Timestamp};
 
 pub struct Profile {

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
-use crate::base::PER_THREAD;
+use crate::base::parallel::PER_THREAD;
 
 /// A string of one profile. The default is the empty string, which stands for "absent".
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

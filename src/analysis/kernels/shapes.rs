@@ -16,6 +16,7 @@ use super::products::Layouts;
 use super::tensors::tensors;
 use super::work::{Work, Workload};
 use crate::analysis::Analysis;
+use crate::base::parallel::get_or_make;
 use crate::base::stats::{median_time, quantile};
 use crate::base::time::Nanos;
 use crate::config::Config;
@@ -63,11 +64,8 @@ type Key = (Name, Tensors, Tensors, u32, Name);
 impl Analysis<'_> {
     /// Of the steps that count. It is worked out once, for all checks.
     pub fn kernel_shapes(&self, config: &Config) -> &KernelShapes {
-        // A thread that waits for parallel work takes on other work, so it must hold no lock.
-        self.kernel_shapes.get().unwrap_or_else(|| {
-            let shapes = KernelShapes::of(self.profile, self.kernels().map(|it| it.0), config);
-            self.kernel_shapes.get_or_init(|| shapes)
-        })
+        let counted = || self.kernels().map(|(index, _)| index);
+        get_or_make(&self.kernel_shapes, || KernelShapes::of(self.profile, counted(), config))
     }
 }
 

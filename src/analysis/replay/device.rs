@@ -11,7 +11,7 @@ use super::host_waits::usual_length;
 use super::rank::{Builder, Node, TaskNodes};
 use super::tasks::{OVERLAP, Placed, Tasks, overlap_of};
 use crate::analysis::Analysis;
-use crate::base::PER_THREAD;
+use crate::base::parallel::PER_THREAD;
 use crate::base::time::{Nanos, Timestamp};
 use crate::model::{StreamTask, SyncKind, TaskId};
 

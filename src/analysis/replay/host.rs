@@ -10,8 +10,8 @@ use super::host_waits::{Awaited, HostWaits, Stall, usual_length};
 use super::rank::{Builder, Node, Work};
 use super::tasks::{Tasks, done_with};
 use crate::analysis::{Analysis, Cause};
-use crate::base::PER_THREAD;
 use crate::base::intervals::overlapping;
+use crate::base::parallel::PER_THREAD;
 use crate::base::time::{Nanos, Span, Timestamp};
 use crate::model::{EventId, ThreadId};
 

@@ -25,6 +25,7 @@ pub use self::siblings::{LayerTime, UnlikeLayer};
 pub use self::summary::{Inferred, ModelSummary, PartSummary, StepPasses};
 pub use self::unfused::{Pattern, Unfused};
 use super::Analysis;
+use crate::base::parallel::get_or_make;
 use crate::base::text::Phrase;
 use crate::base::time::{Nanos, Span, Timestamp};
 use crate::config::{Config, ModelPart};
@@ -114,7 +115,7 @@ impl Phase {
 impl Analysis<'_> {
     /// It is worked out once.
     pub fn structure(&self, config: &Config) -> &Structure {
-        self.structure.get_or_init(|| Structure::of(self, config))
+        get_or_make(&self.structure, || Structure::of(self, config))
     }
 
     /// In the steps that count.

@@ -11,7 +11,8 @@ pub mod registry;
 pub mod sheet;
 
 use std::any::Any;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::thread;
 
 use anyhow::Result;
 use rayon::prelude::*;
@@ -48,13 +49,39 @@ const NO_DEVICE_DATA: Phrase = Phrase(
     "没有任何 rank 含有设备侧数据；`inspect` 可列出各份数据缺少的内容",
 );
 
-/// Runs every check on one rank. Those that need a job are skipped.
-pub fn check_rank(
-    analysis: &Analysis,
-    graph: Option<&RankGraph>,
-    config: &Config,
-) -> (Checked, RankReplay) {
-    run_on_rank(&registered(), analysis, graph, config)
+/// What checks found on a rank, before the replay prices it.
+pub struct Drafted(Vec<Attempt<Draft>>);
+
+/// The outer error is a check's panic.
+type Attempt<D> = (CheckId, thread::Result<Result<Vec<D>, Skipped>>);
+
+/// Runs every check on one rank. Those that need a job are skipped. It needs no graph, so that
+/// one can be built meanwhile.
+pub fn check_rank(analysis: &Analysis, config: &Config) -> Drafted {
+    // Several checks need these, and each would work them out.
+    rayon::join(|| analysis.structure(config), || analysis.kernel_shapes(config));
+    draft_on_rank(registered(), analysis, config)
+}
+
+impl Drafted {
+    pub fn price(
+        self,
+        analysis: &Analysis,
+        graph: Option<&RankGraph>,
+        config: &Config,
+    ) -> (Checked, RankReplay) {
+        let (drafts, results) = self.cut(graph);
+        let (findings, replay) = price_on_rank(drafts, analysis, graph, config);
+        (Checked::new(findings, results), replay)
+    }
+
+    fn cut(self, graph: Option<&RankGraph>) -> (Vec<RankDraft>, Vec<CheckResult>) {
+        let attempts = attempt_all(self.0, |check, attempt| {
+            let drafts = attempt.unwrap_or_else(|panic| resume_unwind(panic))?;
+            Ok(drafts.into_iter().map(|draft| RankDraft::new(check, draft, graph)).collect())
+        });
+        conclude(attempts, &[])
+    }
 }
 
 /// Runs the checks on a job, and prices their findings together with `on_ranks`, those of its
@@ -76,8 +103,8 @@ pub fn cuts_of_check(
     graph: &RankGraph,
     config: &Config,
 ) -> Vec<Cut> {
-    let checks = [(check, check.definition().run)];
-    let (drafts, _) = draft_on_rank(&checks, graph.analysis, Some(graph), config);
+    let checks = vec![(check, check.definition().run)];
+    let (drafts, _) = draft_on_rank(checks, graph.analysis, config).cut(Some(graph));
     drafts.into_iter().filter(|it| is_chosen(&it.draft.title.en)).flat_map(|it| it.cuts).collect()
 }
 
@@ -108,17 +135,6 @@ fn registered() -> Vec<(CheckId, Run)> {
     CheckId::all().map(|id| (id, id.definition().run)).collect()
 }
 
-pub(super) fn run_on_rank(
-    checks: &[(CheckId, Run)],
-    analysis: &Analysis,
-    graph: Option<&RankGraph>,
-    config: &Config,
-) -> (Checked, RankReplay) {
-    let (drafts, results) = draft_on_rank(checks, analysis, graph, config);
-    let (findings, replay) = price_on_rank(drafts, analysis, graph, config);
-    (Checked::new(findings, results), replay)
-}
-
 pub(super) fn run_on_job(
     checks: &[(CheckId, Run)],
     replay: &JobReplay,
@@ -143,21 +159,17 @@ impl Checked {
     }
 }
 
-fn draft_on_rank(
-    checks: &[(CheckId, Run)],
+pub(super) fn draft_on_rank(
+    checks: Vec<(CheckId, Run)>,
     analysis: &Analysis,
-    graph: Option<&RankGraph>,
     config: &Config,
-) -> (Vec<RankDraft>, Vec<CheckResult>) {
-    run_all(checks, &[], |check, run| {
-        let drafts = match run {
-            Run::Rank(run) | Run::RankThenJob(run, _) => {
-                run(&Context { profile: analysis.profile, analysis, config, check })
-            }
-            Run::Job(_) => Err(Skipped(NEEDS_JOB.into())),
-        };
-        Ok(drafts?.into_iter().map(|draft| RankDraft::new(check, draft, graph)).collect())
-    })
+) -> Drafted {
+    Drafted(attempt_all(checks, |check, run| match run {
+        Run::Rank(run) | Run::RankThenJob(run, _) => {
+            run(&Context { profile: analysis.profile, analysis, config, check })
+        }
+        Run::Job(_) => Err(Skipped(NEEDS_JOB.into())),
+    }))
 }
 
 fn draft_on_job(
@@ -173,24 +185,27 @@ fn draft_on_job(
     let (checks, job) = (Vec::from_iter(checks.iter().filter_map(job_part)), replay.job);
     let profiles: Vec<usize> = job.ranks.iter().map(|rank| rank.profile).collect();
     let waits = waits(job);
-    run_all(&checks, &profiles, |check, run: registry::JobCheck| {
+    let attempts = attempt_all(checks, |check, run: registry::JobCheck| {
         require(job.step_time.is_positive(), NO_DEVICE_DATA)?;
         let drafts = run(&JobContext { job, replay, config, waits: &waits, links, check })?;
         Ok(drafts.into_iter().map(|draft| (check, draft)).collect())
-    })
+    });
+    conclude(attempts, &profiles)
 }
 
-/// A check that panics fails alone. One that runs is clean until a draft of it becomes a finding.
-fn run_all<R: Copy + Sync, D: Send>(
-    checks: &[(CheckId, R)],
-    profiles: &[usize],
+/// A check that panics fails alone.
+fn attempt_all<R: Send, D: Send>(
+    checks: Vec<(CheckId, R)>,
     draft: impl Fn(CheckId, R) -> Result<Vec<D>, Skipped> + Sync,
-) -> (Vec<D>, Vec<CheckResult>) {
-    let guarded = |&(id, run): &(CheckId, R)| catch_unwind(AssertUnwindSafe(|| draft(id, run)));
-    let attempts: Vec<_> = checks.par_iter().with_max_len(1).map(guarded).collect();
+) -> Vec<Attempt<D>> {
+    let guarded = |(id, run): (CheckId, R)| (id, catch_unwind(AssertUnwindSafe(|| draft(id, run))));
+    checks.into_par_iter().with_max_len(1).map(guarded).collect()
+}
 
+/// A check that ran is clean until a draft of it becomes a finding.
+fn conclude<D>(attempts: Vec<Attempt<D>>, profiles: &[usize]) -> (Vec<D>, Vec<CheckResult>) {
     let (mut drafts, mut results) = (Vec::new(), Vec::new());
-    for (&(check, _), attempt) in checks.iter().zip(attempts) {
+    for (check, attempt) in attempts {
         let (status, reason) = match attempt {
             Ok(Ok(more)) => {
                 drafts.extend(more);

@@ -3,7 +3,7 @@ use crate::analysis::replay::RankGraph;
 use crate::analysis::{Analysis, Bound, Cause, SetAside};
 use crate::base::time::Nanos;
 use crate::checks::engine::registry::Run;
-use crate::checks::engine::{run_on_job, run_on_rank};
+use crate::checks::engine::{draft_on_rank, run_on_job};
 use crate::checks::{Checked, ensure_none_failed};
 use crate::job::RankSummaries;
 use crate::job::replay::JobReplay;
@@ -179,8 +179,8 @@ fn a_check_that_panics_fails_alone() {
         assert!(ensure_none_failed(results).unwrap_err().to_string().contains("check gc failed"));
     };
     let graph = RankGraph::of(&analysis);
-    let (on_rank, _) =
-        run_on_rank(&beside(CheckId::Dataloader), &analysis, graph.as_ref(), &config);
+    let (on_rank, _) = draft_on_rank(beside(CheckId::Dataloader).to_vec(), &analysis, &config)
+        .price(&analysis, graph.as_ref(), &config);
     assert_alone(&on_rank, Status::Fired);
     assert_eq!(on_rank.findings[0].check, CheckId::Dataloader);
 

@@ -46,10 +46,11 @@ impl<const N: usize> Table<N> {
 
     fn rows(&self, rising: usize) -> impl Iterator<Item = [i64; N]> {
         let count = (0..N).map(|at| self.0.get(at).map_or(0, Vec::len)).min().unwrap_or(0);
-        (0..count).scan([0_i64; N], move |last, row| {
+        let mut last = [0_i64; N];
+        (0..count).map(move |row| {
             let carried = |at: usize| if at < rising { last[at] } else { 0 };
-            *last = std::array::from_fn(|at| self.0[at][row].wrapping_add(carried(at)));
-            Some(*last)
+            last = std::array::from_fn(|at| self.0[at][row].wrapping_add(carried(at)));
+            last
         })
     }
 }

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::launches::{Calls, fill_chain};
-use crate::base::PER_THREAD;
+use crate::base::parallel::PER_THREAD;
 use crate::base::time::Timestamp;
 use crate::model::{Device, Host, Task, TaskId};
 

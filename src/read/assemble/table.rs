@@ -8,7 +8,7 @@ use std::path::Path;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::base::PER_THREAD;
+use crate::base::parallel::PER_THREAD;
 use crate::base::text::{Text, counted, text};
 use crate::base::time::{Nanos, Span, Timestamp};
 use crate::model::{Collective, Core, Device, Kernel, Name, Names, Task, Warning};

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::evidence::{evidence, per_step};
 use crate::analysis::Analysis;
 use crate::analysis::replay::{Cut, Part, RankGraph};
-use crate::base::PER_THREAD;
+use crate::base::parallel::PER_THREAD;
 use crate::base::time::Nanos;
 use crate::checks::engine::draft::{Draft, Item};
 use crate::checks::{CheckId, Finding};
