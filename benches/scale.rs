@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use support::{binary, grown, is_wanted, made_once, measure, reference, scratch};
+use support::{binary, grown, is_wanted, made_once, measure, prepare, reference, scratch};
 use synthetic::player::{Server, traffic};
 
 fn repeated(steps: &str) -> Result<PathBuf> {
@@ -67,11 +67,13 @@ const CASES: [Case; 11] = [
 ];
 
 fn main() -> Result<()> {
+    let cases = || CASES.into_iter().filter(|(work, _)| is_wanted(work));
+    prepare(|| cases().try_for_each(|(_, make)| make().map(drop)))?;
     let output = tempfile::tempdir_in(scratch("")?)?;
     let titles =
         ["trace MB", "wall s", "CPU s", "peak MB", "serial %", "advisor MB/s", "reader", "scan"];
     println!("{:<30}{}", "input", titles.map(|title| format!("{title:>13}")).concat());
-    for (work, make) in CASES.into_iter().filter(|(work, _)| is_wanted(work)) {
+    for (work, make) in cases() {
         let profile = make()?;
         let trace = match profile.is_dir() {
             true => profile.join("ASCEND_PROFILER_OUTPUT/trace_view.json"),

@@ -9,30 +9,28 @@ use std::process::Command;
 
 use anyhow::Result;
 use kernel::Kernel;
-use support::{binary, measure, print_header, print_row, scratch};
+use support::{binary, measure, prepare, print_header, print_row, scratch};
 
 /// Tiles over all cores. Each takes about 5 kB of log.
 const TILES: u64 = 94_000;
 const RUNS: usize = 5;
-const GENERATE: &str = "--generate";
+const CORES: [u64; 2] = [24, 1];
+
+fn write_dump(cores: u64) -> Result<()> {
+    let dump = scratch(&format!("simulator-{cores}"))?.join("dump");
+    let kernel = Kernel { tiles: TILES / cores, buffers: 2 };
+    for core in 0..cores {
+        kernel.write(&dump, &format!("core{}.veccore{}", core / 2, core % 2))?;
+    }
+    Ok(())
+}
 
 fn main() -> Result<()> {
-    let generates = std::env::args().any(|argument| argument == GENERATE);
-    if !generates {
-        // A child inherits the peak memory of its parent, so the dumps are made by another process.
-        measure(Command::new(std::env::current_exe()?).arg(GENERATE), 1)?;
-        print_header();
-    }
-    for cores in [24, 1] {
+    prepare(|| CORES.into_iter().try_for_each(write_dump))?;
+    print_header();
+    for cores in CORES {
         let folder = scratch(&format!("simulator-{cores}"))?;
         let (dump, output) = (folder.join("dump"), folder.join("out"));
-        if generates {
-            let kernel = Kernel { tiles: TILES / cores, buffers: 2 };
-            for core in 0..cores {
-                kernel.write(&dump, &format!("core{}.veccore{}", core / 2, core % 2))?;
-            }
-            continue;
-        }
         let logs = fs::read_dir(&dump)?.map(|e| Ok(e?.path())).collect::<Result<Vec<_>>>()?;
         let bytes = logs.iter().map(|log| Ok(log.metadata()?.len())).sum::<Result<u64>>()?;
         let megabytes = bytes as f64 / 1e6;

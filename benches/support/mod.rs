@@ -21,6 +21,17 @@ pub fn is_wanted(case: &str) -> bool {
     words.peek().is_none() || words.any(|word| case.contains(&word))
 }
 
+/// Runs `make` in a process of its own, since a child inherits the peak memory of its parent.
+pub fn prepare(make: impl FnOnce() -> Result<()>) -> Result<()> {
+    const PREPARE: &str = "--prepare";
+    if std::env::args().any(|argument| argument == PREPARE) {
+        make()?;
+        std::process::exit(0);
+    }
+    let mut again = Command::new(std::env::current_exe()?);
+    run(again.args(std::env::args().skip(1)).arg(PREPARE)).map(drop)
+}
+
 /// One run. CPU time includes child processes; peak memory is that of the largest process.
 pub struct Measurement {
     pub wall: Duration,

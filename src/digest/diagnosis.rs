@@ -71,6 +71,9 @@ pub struct ProfileSummary {
     /// That of its typical step, for the rank alone.
     #[serde(skip)]
     pub critical_path: Vec<PathPart>,
+    /// What a report calls it. Empty until all its profiles are known.
+    #[serde(skip)]
+    pub label: String,
 }
 
 #[derive(Clone, Serialize, schemars::JsonSchema)]
@@ -269,6 +272,7 @@ fn summarise(analysis: &Analysis, graph: Option<&RankGraph>, config: &Config) ->
         steps: steps.all.iter().map(step).collect(),
         replay: graph.map(RankGraph::trust),
         critical_path: graph.map(|graph| graph.parts_of(graph.typical_path())).unwrap_or_default(),
+        label: String::new(),
     }
 }
 

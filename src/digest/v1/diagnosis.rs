@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::values::{KernelClass, Ledger, Micros, Text, Time};
 use crate::base::table::Cell;
@@ -44,7 +45,8 @@ wire! {
         ledger: Ledger,
         overall: Overall,
         steps: Vec<Step>,
-    } without top_kernels, step_basis, step_groups, serving, experts, model, replay, critical_path;
+    } without top_kernels, step_basis, step_groups, serving, experts, model, replay, critical_path,
+        label;
     pub enum Format for model::Format {
         "pytorch" => PyTorch,
         "mindspore" => MindSpore,
@@ -133,13 +135,27 @@ wire! {
     }
 }
 
+/// It is read as a JSON value, since trying each variant in turn is slow.
 #[derive(Serialize, Deserialize)]
-#[serde(untagged)]
+#[serde(untagged, from = "Value")]
 pub enum Fact {
     Null,
     Integer(i64),
     Number(f64),
     Text(String),
+}
+
+impl From<Value> for Fact {
+    fn from(value: Value) -> Self {
+        match value {
+            Value::String(text) => Self::Text(text),
+            _ => value
+                .as_i64()
+                .map(Self::Integer)
+                .or(value.as_f64().map(Self::Number))
+                .unwrap_or(Self::Null),
+        }
+    }
 }
 
 convert!(

@@ -5,6 +5,7 @@ use std::mem::take;
 
 use indexmap::{IndexMap, IndexSet};
 
+use super::wording::label_profiles;
 use super::{JobSummary, Report, SCHEMA_VERSION, plan};
 use crate::analysis::{Bound, Ledger, TopKernel, Verdict};
 use crate::base::text::{Phrase, Text, text};
@@ -76,6 +77,7 @@ impl ReportBuilder {
                 add_result(checks.entry(result.check).or_default(), result, index);
             }
         }
+        label_profiles(&mut profiles);
         findings.retain(|finding| shown(finding.check));
         findings.sort_by_key(|finding| (Reverse(finding.saving), finding.priority));
         checks.values_mut().for_each(|results| results.sort_by_key(|result| result.status));

@@ -48,7 +48,7 @@ impl Report {
         let Some((profile, _)) = self.busiest_model() else { return Vec::new() };
         let mut sentences = profile.model_sentences();
         if let Some(first) = sentences.first_mut().filter(|_| self.profiles.len() > 1) {
-            let label = profile.label(&self.profiles);
+            let label = &profile.label;
             let whose = text!(
                 "The figures are those of {label}, which computes the most.",
                 "以下数据取自计算最多的 {label}。"

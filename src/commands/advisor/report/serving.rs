@@ -32,7 +32,7 @@ impl Report {
         );
         let mut table = Table::new(headers.into_iter().take(3 + usize::from(has_tokens)));
         for (profile, load) in loads.iter().filter(|_| loads.len() > 1) {
-            let (label, wait) = (profile.label(&self.profiles), profile.ledger[Cause::CommWait]);
+            let (label, wait) = (profile.label.clone(), profile.ledger[Cause::CommWait]);
             let cells = row![label, load.time.to_string(), wait.to_string(), load.tokens];
             table.push(cells.into_iter().take(table.headers.len()));
         }

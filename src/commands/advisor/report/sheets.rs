@@ -113,7 +113,7 @@ pub fn by_profile(
     let several = report.profiles.len() > 1;
     let mut table = Table::new(headers.into_iter().chain(several.then(|| "profile".to_owned())));
     for profile in &report.profiles {
-        let label = several.then(|| Cell::from(profile.label(&report.profiles)));
+        let label = several.then(|| Cell::from(profile.label.clone()));
         rows(profile).into_iter().for_each(|row| table.push(row.into_iter().chain(label.clone())));
     }
     table

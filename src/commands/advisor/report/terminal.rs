@@ -125,7 +125,7 @@ fn server_tables(server: &Serving, language: Language) -> String {
 /// A server's busiest rank, and the experts of a few ranks.
 fn of_job(report: &Report, language: Language) -> String {
     let of_server = report.busiest_server().map(|(profile, server)| {
-        let (label, sentence) = (profile.label(&report.profiles), profile.step_sentence());
+        let (label, sentence) = (&profile.label, profile.step_sentence());
         let sentence = text!("{label}: {sentence}", "{label}：{sentence}", sentence);
         format!("\n{}{}", wrap("", sentence.get(language)), server_tables(server, language))
     });
@@ -140,7 +140,7 @@ fn profiles(profiles: &[ProfileSummary], language: Language) -> String {
     shown.truncate(LIST_ROWS);
     shown.sort_by_key(|&(index, _)| index);
     let shown: Vec<&ProfileSummary> = shown.into_iter().map(|(_, profile)| profile).collect();
-    let rows = profile_table(&shown, profiles, language);
+    let rows = profile_table(&shown, language);
     let more = profiles.len() - shown.len();
     let note = text!(
         "… and {more} more, which spend less time outside collectives",

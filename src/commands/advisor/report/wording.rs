@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
 
 use super::Report;
 use crate::analysis::{Cause, Ledger, SetAside, StepBasis};
@@ -116,34 +117,34 @@ impl ProfileSummary {
             sentence.then(text!("Set aside: {what} ({why}).", "未计入：{what}（{why}）。", why))
         })
     }
+}
 
-    /// Enough to tell it from the other profiles of a report.
-    pub fn label(&self, all: &[Self]) -> String {
-        let unique =
-            |same: &dyn Fn(&Self) -> bool| all.iter().filter(|other| same(other)).count() == 1;
-        if let Some(rank) = self.rank.filter(|_| unique(&|other| other.rank == self.rank)) {
+/// Gives each a label that is enough to tell it from the others.
+pub fn label_profiles(profiles: &mut [ProfileSummary]) {
+    let (mut ranks, mut paths) = (FxHashMap::<_, u32>::default(), FxHashMap::<_, u32>::default());
+    let first = Vec::from_iter(profiles.iter().take(1).flat_map(|it| it.path.split('/')));
+    let mut shared = first.len();
+    for ProfileSummary { rank, path, .. } in &*profiles {
+        *ranks.entry(*rank).or_default() += 1;
+        *paths.entry(path).or_default() += 1;
+        shared = path.split('/').zip(&first[..shared]).take_while(|(a, b)| a == *b).count();
+    }
+    let label = |profile: &ProfileSummary| {
+        if let Some(rank) = profile.rank.filter(|_| ranks[&profile.rank] == 1) {
             return format!("rank {rank}");
         }
-        let own: Vec<&str> = self.path.split('/').collect();
-        let shared = all
-            .iter()
-            .map(|other| other.path.split('/').zip(&own).take_while(|(a, b)| a == *b).count())
-            .min()
-            .unwrap_or(0);
+        let own: Vec<&str> = profile.path.split('/').collect();
         let path = own[shared.min(own.len() - 1)..].join("/");
-        match self.device.filter(|_| !unique(&|other| other.path == self.path)) {
+        match profile.device.filter(|_| paths[&profile.path] > 1) {
             Some(device) => format!("{path} device {device}"),
             None => path,
         }
-    }
+    };
+    let labels = Vec::from_iter(profiles.iter().map(label));
+    profiles.iter_mut().zip(labels).for_each(|(profile, label)| profile.label = label);
 }
 
-/// A row for each of `shown`, which are among `all`.
-pub fn profile_table(
-    shown: &[&ProfileSummary],
-    all: &[ProfileSummary],
-    language: Language,
-) -> Table {
+pub fn profile_table(shown: &[&ProfileSummary], language: Language) -> Table {
     let has_unsplit = shown.iter().any(|profile| profile.ledger[Cause::CommUnsplit].is_positive());
     let mut busy = vec![
         (Cause::Compute, Phrase("computing", "计算")),
@@ -163,7 +164,7 @@ pub fn profile_table(
         let times = times.map(|time| time.to_string().into()).collect();
         let counts = Vec::from_iter(profile.counted_steps().map(|step| step.kernels));
         let kernels = counts.iter().sum::<usize>().checked_div(counts.len()).filter(|&it| it > 0);
-        rows.push([row![profile.label(all)], times, row![kernels]].concat());
+        rows.push([row![profile.label.clone()], times, row![kernels]].concat());
     }
     rows
 }
@@ -198,7 +199,7 @@ impl Finding {
     ) -> String {
         match self.profiles[..] {
             _ if profiles.len() == 1 => String::new(),
-            [only] if self.ranks.len() < 2 => profiles[only].label(profiles),
+            [only] if self.ranks.len() < 2 => profiles[only].label.clone(),
             _ => format!("{} {}", language.pick("ranks", "rank"), list(&self.ranks)),
         }
     }
@@ -275,7 +276,7 @@ impl Report {
         let (count, total) = (profiles.len(), self.profiles.len());
         let ranks: Option<Vec<u32>> = profiles.iter().map(|&it| self.profiles[it].rank).collect();
         (count < total).then(|| match (profiles, ranks.filter(|_| self.is_of_one_workload())) {
-            (&[only], _) => self.profiles[only].label(&self.profiles),
+            (&[only], _) => self.profiles[only].label.clone(),
             (_, Some(mut ranks)) => {
                 ranks.sort_unstable();
                 format!("{} {}", language.pick("ranks", "rank"), few_ranges(&ranks))

@@ -168,7 +168,7 @@ impl View<'_> {
     }
 
     fn label(self, profile: &ProfileSummary) -> String {
-        clip(&profile.label(&self.report.profiles), 80)
+        clip(&profile.label, 80)
     }
 
     /// Of several profiles, the folder that they share.

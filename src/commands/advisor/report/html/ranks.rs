@@ -38,7 +38,7 @@ pub fn overview(view: View) -> Option<(Stacks, DataTable)> {
     let mut listed: Vec<&ProfileSummary> = profiles.iter().collect();
     listed.sort_by_key(|profile| Reverse(profile.own_time()));
     listed.truncate(view.budget.of(MAX_LISTED));
-    let table = profile_table(&listed, profiles, view.language);
+    let table = profile_table(&listed, view.language);
     let title =
         Phrase("The figures, by time outside collectives", "详细数据（按通信之外的耗时排序）");
     Some((stacks, view.data_table(title, &table, profiles.len() - listed.len())))
