@@ -30,10 +30,11 @@ fn main() -> Result<()> {
         "{:<30} {:>12} {:>12} {:>8} {:>9} {:>9} {:>9}",
         "work", "walker ns", "record ns", "ours ns", "walker MB", "record MB", "extra s"
     );
-    let short = compare(&cann, "1M records, 500 names", "", "burst 500000 500", 1e6)?;
-    let long = compare(&cann, "4M records, 500 names", "", "burst 2000000 500", 4e6)?;
-    compare(&cann, "1M records, 100,000 names", "", "burst 500000 100000", 1e6)?;
-    compare(&cann, "1M callbacks", "--callbacks=runtime", "calls 500000", 1e6)?;
+    let (short, few) = compare(&cann, "1M records, 500 names", "", "burst 500000 500", 1e6)?;
+    let (long, more) = compare(&cann, "4M records, 500 names", "", "burst 2000000 500", 4e6)?;
+    let (_, varied) = compare(&cann, "1M records, 100,000 names", "", "burst 500000 100000", 1e6)?;
+    let (_, callbacks) =
+        compare(&cann, "1M callbacks", "--callbacks=runtime", "calls 500000", 1e6)?;
     let growth = long.peak_megabytes / short.peak_megabytes;
     ensure!(growth < 1.5, "four times the records took {growth:.1} times the memory");
 
@@ -41,10 +42,19 @@ fn main() -> Result<()> {
     let worst = losses.collect::<Result<Vec<_>>>()?.into_iter().max().unwrap_or_default();
     println!("SIGKILL lost at most the last {worst:?}");
     ensure!(worst <= Duration::from_secs(1), "a kill lost more than a second");
+    let is_met = [few, more, varied, callbacks].iter().all(|&cost| cost < GOAL_NANOS);
+    ensure!(is_met, "a record costs more than {GOAL_NANOS} ns");
     Ok(())
 }
 
-fn compare(cann: &StandIn, work: &str, flag: &str, script: &str, records: f64) -> Result<Usage> {
+/// The usage under `record`, and the nanoseconds that it adds to a record.
+fn compare(
+    cann: &StandIn,
+    work: &str,
+    flag: &str,
+    script: &str,
+    records: f64,
+) -> Result<(Usage, f64)> {
     let walker = median(|| {
         let mut command = Command::new(&cann.workload);
         command.env("LD_PRELOAD", &cann.library).arg(format!("usage; client; {script}; flush"));
@@ -64,8 +74,7 @@ fn compare(cann: &StandIn, work: &str, flag: &str, script: &str, records: f64) -
     println!(
         "{work:<30} {base:>12.0} {total:>12.0} {cost:>8.0} {floor:>9.0} {peak:>9.0} {extra:>9.1}"
     );
-    ensure!(cost < GOAL_NANOS, "a record costs more than {GOAL_NANOS} ns");
-    Ok(ours)
+    Ok((ours, cost))
 }
 
 /// The workload makes a call every 10 ms, and then kills itself.
