@@ -70,8 +70,7 @@ fn main() -> Result<()> {
     let cases = || CASES.into_iter().filter(|(work, _)| is_wanted(work));
     prepare(|| cases().try_for_each(|(_, make)| make().map(drop)))?;
     let output = tempfile::tempdir_in(scratch("")?)?;
-    let titles =
-        ["trace MB", "wall s", "CPU s", "peak MB", "serial %", "advisor MB/s", "reader", "scan"];
+    let titles = ["trace MB", "wall s", "CPU s", "peak MB", "serial %", "advisor MB/s", "scan"];
     println!("{:<30}{}", "input", titles.map(|title| format!("{title:>13}")).concat());
     for (work, make) in cases() {
         let profile = make()?;
@@ -85,12 +84,11 @@ fn main() -> Result<()> {
             measure(command.args(words).arg(input).current_dir(output.path()), runs)
         };
         let scan = run(Command::new("wc"), &["-l"], &trace)?;
-        let reader = run(Command::new(binary()), &["inspect", "-d"], &trace)?;
         let advisor = run(Command::new(binary()), &["advisor", "all", "-d"], &profile)?;
         let (wall, cpu) = (advisor.wall.as_secs_f64(), advisor.cpu.as_secs_f64());
         let peak = advisor.peak_bytes as f64 / 1e6;
         let serial = 100.0 * advisor.serial_share().unwrap_or(1.0);
-        let speeds = [advisor, reader, scan].map(|run| megabytes / run.wall.as_secs_f64());
+        let speeds = [advisor, scan].map(|run| megabytes / run.wall.as_secs_f64());
         let speeds = speeds.map(|speed| format!("{speed:>13.0}")).concat();
         println!(
             "{work:<30}{megabytes:>13.0}{wall:>13.3}{cpu:>13.3}{peak:>13.0}{serial:>13.0}{speeds}"
