@@ -137,7 +137,7 @@ wire! {
 
 /// It is read as a JSON value, since trying each variant in turn is slow.
 #[derive(Serialize, Deserialize)]
-#[serde(untagged, from = "Value")]
+#[serde(untagged, try_from = "Value")]
 pub enum Fact {
     Null,
     Integer(i64),
@@ -145,16 +145,16 @@ pub enum Fact {
     Text(String),
 }
 
-impl From<Value> for Fact {
-    fn from(value: Value) -> Self {
-        match value {
-            Value::String(text) => Self::Text(text),
-            _ => value
-                .as_i64()
-                .map(Self::Integer)
-                .or(value.as_f64().map(Self::Number))
-                .unwrap_or(Self::Null),
-        }
+impl TryFrom<Value> for Fact {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let fact = match value {
+            Value::Null => Some(Self::Null),
+            Value::String(text) => Some(Self::Text(text)),
+            _ => value.as_i64().map(Self::Integer).or(value.as_f64().map(Self::Number)),
+        };
+        fact.ok_or("a fact is a number, a text or null")
     }
 }
 
@@ -204,3 +204,19 @@ crate::base::wire::convert!(
         SetAside::OutsideIterations => analysis::SetAside::OutsideIterations,
     }
 );
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fact_is_a_number_a_text_or_null_and_anything_else_is_refused() {
+        let read = |json| serde_json::from_str::<Fact>(json);
+        for json in ["null", "-3", "3.0", r#""3""#] {
+            assert_eq!(serde_json::to_string(&read(json).unwrap()).unwrap(), json);
+        }
+        for json in ["true", "[1]", "{}"] {
+            assert!(read(json).is_err(), "{json}");
+        }
+    }
+}
