@@ -54,14 +54,14 @@ fn main() -> Result<()> {
     let agree = found.len() == expected.len() && found.iter().zip(&expected).all(is_alike);
     ensure!(agree, "{found:?}\nagainst {expected:?}");
 
-    let own_time = |_| answer(&mut duckdb)?["seconds"].as_f64().context("DuckDB gave no time");
-    let mut own_times = (0..RUNS).map(own_time).collect::<Result<Vec<f64>>>()?;
-    own_times.sort_by(f64::total_cmp);
     print_header();
     let ours = measure(&mut query(&[OURS]), RUNS)?;
     print_row("totals by name, 100 MB trace", "msprof-analyze", &ours);
     let theirs = measure(&mut duckdb, RUNS)?;
     print_row("", &format!("DuckDB {version}"), &theirs);
+    let own_time = |_| answer(&mut duckdb)?["seconds"].as_f64().context("DuckDB gave no time");
+    let mut own_times = (0..RUNS).map(own_time).collect::<Result<Vec<f64>>>()?;
+    own_times.sort_by(f64::total_cmp);
     let (whole, own) = (theirs.wall.div_duration_f64(ours.wall), own_times[RUNS / 2]);
     let bare = own / ours.wall.as_secs_f64();
     println!("{:34} {whole:.1} times faster; {bare:.1} against its query alone, {own:.3} s", "");

@@ -24,17 +24,24 @@ struct Usage {
     wall: Duration,
 }
 
+struct Cost {
+    nanos_per_record: f64,
+    peak_megabytes: f64,
+}
+
 fn main() -> Result<()> {
     let cann = StandIn::build(&scratch("record")?);
     println!(
         "{:<30} {:>12} {:>12} {:>8} {:>9} {:>9} {:>9}",
         "work", "walker ns", "record ns", "ours ns", "walker MB", "record MB", "extra s"
     );
-    let (short, few) = compare(&cann, "1M records, 500 names", "", "burst 500000 500", 1e6)?;
-    let (long, more) = compare(&cann, "4M records, 500 names", "", "burst 2000000 500", 4e6)?;
-    let (_, varied) = compare(&cann, "1M records, 100,000 names", "", "burst 500000 100000", 1e6)?;
-    let (_, callbacks) =
-        compare(&cann, "1M callbacks", "--callbacks=runtime", "calls 500000", 1e6)?;
+    let costs = [
+        compare(&cann, "1M records, 500 names", "", "burst 500000 500", 1e6)?,
+        compare(&cann, "4M records, 500 names", "", "burst 2000000 500", 4e6)?,
+        compare(&cann, "1M records, 100,000 names", "", "burst 500000 100000", 1e6)?,
+        compare(&cann, "1M callbacks", "--callbacks=runtime", "calls 500000", 1e6)?,
+    ];
+    let [short, long, ..] = &costs;
     let growth = long.peak_megabytes / short.peak_megabytes;
     ensure!(growth < 1.5, "four times the records took {growth:.1} times the memory");
 
@@ -42,19 +49,12 @@ fn main() -> Result<()> {
     let worst = losses.collect::<Result<Vec<_>>>()?.into_iter().max().unwrap_or_default();
     println!("SIGKILL lost at most the last {worst:?}");
     ensure!(worst <= Duration::from_secs(1), "a kill lost more than a second");
-    let is_met = [few, more, varied, callbacks].iter().all(|&cost| cost < GOAL_NANOS);
+    let is_met = costs.iter().all(|cost| cost.nanos_per_record < GOAL_NANOS);
     ensure!(is_met, "a record costs more than {GOAL_NANOS} ns");
     Ok(())
 }
 
-/// The usage under `record`, and the nanoseconds that it adds to a record.
-fn compare(
-    cann: &StandIn,
-    work: &str,
-    flag: &str,
-    script: &str,
-    records: f64,
-) -> Result<(Usage, f64)> {
+fn compare(cann: &StandIn, work: &str, flag: &str, script: &str, records: f64) -> Result<Cost> {
     let walker = median(|| {
         let mut command = Command::new(&cann.workload);
         command.env("LD_PRELOAD", &cann.library).arg(format!("usage; client; {script}; flush"));
@@ -74,7 +74,7 @@ fn compare(
     println!(
         "{work:<30} {base:>12.0} {total:>12.0} {cost:>8.0} {floor:>9.0} {peak:>9.0} {extra:>9.1}"
     );
-    Ok((ours, cost))
+    Ok(Cost { nanos_per_record: cost, peak_megabytes: peak })
 }
 
 /// The workload makes a call every 10 ms, and then kills itself.

@@ -85,6 +85,8 @@ pub fn scratch(name: &str) -> Result<PathBuf> {
 }
 
 pub fn run(command: &mut Command) -> Result<String> {
+    // `measure` may have silenced this command.
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
     let output = command.output().with_context(|| format!("cannot start {command:?}"))?;
     ensure!(
         output.status.success(),
